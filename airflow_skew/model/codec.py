@@ -21,7 +21,7 @@ def encode(value: Any) -> Any:
         return [encode(item) for item in value]
     if isinstance(value, Mapping):
         return {key: encode(item) for key, item in value.items()}
-    return {field.name: encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    return {name: encode(getattr(value, name)) for name in _field_names(value.__class__)}
 
 
 def decode(kind: type[T], data: Any) -> T:
@@ -43,6 +43,11 @@ def _decode(kind: Any, data: Any) -> Any:
         hints = _hints(kind)
         return kind(**{k: _decode(hints[k], item) for k, item in data.items() if k in hints})
     return data
+
+
+@cache
+def _field_names(kind: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]
 
 
 @cache

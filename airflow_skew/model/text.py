@@ -7,10 +7,10 @@ English stands in the code, as the argument of `tr`. Chinese stands in the gette
 from __future__ import annotations
 
 import gettext
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Literal
 
 Language = Literal["en", "zh"]
@@ -71,7 +71,7 @@ def _filled(english: str, chinese: str, values: Mapping[str, object]) -> Text:
 @cache
 def chinese_catalogue() -> gettext.NullTranslations:
     # The zip that goes to a cluster has no catalogue, and writes no sentence for a reader.
-    folder = Path(__file__).parents[1] / "locale"
+    folder = os.path.join(os.path.dirname(__file__), os.pardir, "locale")
     return gettext.translation("messages", folder, languages=["zh_CN"], fallback=True)
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from io import BytesIO
+from itertools import chain
 
 from airflow_skew.model.errors import InputError
 from airflow_skew.model.text import show_bytes, show_count
@@ -33,18 +35,22 @@ class Lines:
 
     def read(self, files: Sequence[File], *, growing: bool = False) -> Iterator[bytes]:
         """With `growing`, the last file stays open: the next call gives only what was added."""
+        return chain.from_iterable(self._batches(files, growing))
+
+    def _batches(self, files: Sequence[File], growing: bool) -> Iterator[Iterable[bytes]]:
+        """A chunk's lines at a time, so that no Python code runs for each line."""
         self._stored = sum(file.size for file in files)
         self._check_size(self._stored)
         for file in files[self._files_done :]:
             is_open = growing and file is files[-1]
             try:
-                yield from self._lines(file)
+                yield from self._file_batches(file)
             except DamagedError:
                 if not is_open:
                     self.broken.append(file.name)
             if not is_open:
                 if self.is_mid_line:
-                    yield b"".join(self._pending)
+                    yield [b"".join(self._pending)]
                 self._files_done += 1
                 self._start_file()
 
@@ -55,19 +61,16 @@ class Lines:
         self._pending: list[bytes] = []  # the pieces of a line that spans chunks
         self._pending_size = 0
 
-    def _lines(self, file: File) -> Iterator[bytes]:
+    def _file_batches(self, file: File) -> Iterator[Iterable[bytes]]:
         for chunk in self._chunks(file):
-            start, end = 0, chunk.find(b"\n")
-            self._pending_size += len(chunk) if end < 0 else end
+            first_end, rest_start = chunk.find(b"\n"), chunk.rfind(b"\n") + 1
+            self._pending_size += first_end if rest_start else len(chunk)
             self._check_line(self._pending_size)
-            if end >= 0:
-                yield b"".join([*self._pending, chunk[:end]]).removeprefix(BOM_UTF8)
-                start = end + 1
-                while (end := chunk.find(b"\n", start)) >= 0:
-                    yield chunk[start:end]
-                    start = end + 1
-                self._pending, self._pending_size = [], len(chunk) - start
-            self._pending.append(chunk[start:])
+            if rest_start:
+                yield [b"".join([*self._pending, chunk[:first_end]]).removeprefix(BOM_UTF8)]
+                yield BytesIO(chunk[first_end + 1 : rest_start])
+                self._pending, self._pending_size = [], len(chunk) - rest_start
+            self._pending.append(chunk[rest_start:])
 
     def _chunks(self, file: File) -> Iterator[bytes]:
         # Databricks packs its current file under a new name, so the offset no longer holds.
