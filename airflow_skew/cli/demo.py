@@ -13,8 +13,7 @@ from tempfile import TemporaryDirectory
 from rich.console import Console
 from rich.markdown import Markdown
 
-from airflow_skew.demo.chat import chat_robot
-from airflow_skew.demo.sandbox import SLOTS, Sandbox
+from airflow_skew.demo.sandbox import SLOTS, Sandbox, chat_robot
 from airflow_skew.model import InputError, Report, SkewError
 from airflow_skew.model.text import show_seconds
 from airflow_skew.render.terminal import print_report
@@ -40,11 +39,11 @@ def run(arguments: argparse.Namespace) -> int:
     alerts: list[str] = []
     place = nullcontext(arguments.keep) if arguments.keep else TemporaryDirectory()
     with place as folder, chat_robot(alerts) as robot_url:
-        _tell(Sandbox(Path(folder).resolve(), robot_url), alerts)
+        _run_twice(Sandbox(Path(folder).resolve(), robot_url), alerts)
     return 0
 
 
-def _tell(sandbox: Sandbox, alerts: list[str]) -> None:
+def _run_twice(sandbox: Sandbox, alerts: list[str]) -> None:
     _step("Setting up a throwaway Airflow, and orders of which guests placed most")
     sandbox.prepare()
     _step("Running the DAG: check the keys, run Spark, read the stages")

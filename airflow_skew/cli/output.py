@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from pathlib import Path
+from os import PathLike
 
 from airflow_skew.model import InputError, Report
 
@@ -42,8 +42,9 @@ def finish(report: Report, arguments: argparse.Namespace) -> int:
     return EXIT_CODES[report.status]
 
 
-def write_file(option: str, path: str | Path, text: str) -> None:
+def write_file(option: str, path: str | PathLike[str], text: str) -> None:
     try:
-        Path(path).write_text(text, encoding="utf-8")
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(text)
     except OSError as error:
         raise InputError(f"{option}: cannot write {path}: {error.strerror}") from None

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 import logging
+import os
 import sys
 from contextlib import closing, nullcontext
 from dataclasses import fields
-from pathlib import Path
 
 from airflow_skew.cli.output import EXIT_CODES, add_output_arguments, finish, progress
 from airflow_skew.cli.runs import add_run_arguments, read_given_run
@@ -85,9 +85,9 @@ def _print_patch(report: Report, language: Language) -> None:
         progress("no patch is known to be safe: run without --diff for the findings and advice")
 
 
-def _code(text: str) -> Path:
+def _code(text: str) -> str:
     """Checked before the log is read, and also when the run turns out healthy."""
-    if not (text and (path := Path(text).expanduser()).exists()):
+    if not os.path.exists(path := os.path.expanduser(text)):
         raise argparse.ArgumentTypeError(f"there is no file or folder {text!r}")
     return path
 

@@ -1,4 +1,4 @@
-"""An Airflow home and a Spark of their own, which leave the user's untouched."""
+"""An Airflow home, a Spark and a chat robot of their own, which leave the user's untouched."""
 
 from __future__ import annotations
 
@@ -9,8 +9,12 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
 
 from airflow_skew.history import HistoryStore
 from airflow_skew.model import Report, SkewError
@@ -106,3 +110,26 @@ class Sandbox:
         if done.returncode:
             tail = "\n".join(done.stdout.splitlines()[-_LOG_TAIL:])
             raise SkewError(f"`{' '.join(arguments)}` failed; --keep DIR keeps its log:\n{tail}")
+
+
+@contextmanager
+def chat_robot(messages: list[str]) -> Iterator[str]:
+    """A stand-in for DingTalk on loopback. Yields its URL, and keeps each message's text."""
+
+    class Robot(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            messages.append(json.loads(body)["markdown"]["text"])
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"errcode": 0}')
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Robot) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, Optional
 
 from airflow_skew.model.values import Value, ValueKind
+from airflow_skew.spark.joins import Side
 
 Operation = Literal["join", "aggregate", "window", "repartition", "sum"]
 EngineName = Literal["spark", "local", "sql"]
@@ -91,7 +92,7 @@ class JoinValue:
 class JoinCast:
     """A text key that Spark casts, to compare it with a key of another type."""
 
-    side: Literal["left", "right"]
+    side: Side
     column: str
     to_type: str
     failed_rows: int  # not NULL before the cast, and NULL after it
@@ -106,7 +107,7 @@ class JoinProfile:
     values: tuple[JoinValue, ...]  # by output rows, largest first
     left_bytes: Optional[int] = None
     right_bytes: Optional[int] = None
-    broadcastable: Optional[Literal["left", "right"]] = None
+    broadcastable: Optional[Side] = None
     output_rows: Optional[int] = None
     casts: tuple[JoinCast, ...] = ()
 

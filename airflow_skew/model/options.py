@@ -20,7 +20,6 @@ from airflow_skew.spark.quoting import QUOTED
 
 Keys = Union[str, Sequence[Union[str, Sequence[str]]]]
 
-_DEFAULT_SHARE = 0.30
 _MAX_HEAD_KEYS = 1000
 _JOIN_FIELDS = ("source", "keys", "how", "where", "format", "reader_options")
 _SQL_TOKEN = re.compile(f"{QUOTED}|.", re.DOTALL)
@@ -33,7 +32,7 @@ def key_check(
     where: str | None = None,
     format: str | None = None,
     reader_options: Mapping[str, Any] | None = None,
-    max_head_share: float | Mapping[Any, float] = _DEFAULT_SHARE,
+    max_head_share: float | Mapping[Any, float] = Key.max_head_share,
     head_keys: int = 1,
     ignore_values: Sequence[Value] | None = None,
     placeholders: Sequence[Value] | None = None,
@@ -155,7 +154,7 @@ def _limited_keys(keys: list[tuple[str, ...]], limits: Any) -> tuple[Key, ...]:
     for columns in shares.keys() - set(keys):
         name, names = ", ".join(columns), [", ".join(key) for key in keys]
         raise InputError(f"max_head_share names {name!r}, which is no key: {nearest(name, names)}")
-    return tuple(Key(columns, shares.get(columns, _DEFAULT_SHARE)) for columns in keys)
+    return tuple(Key(columns, shares.get(columns, Key.max_head_share)) for columns in keys)
 
 
 def share_of_rows(given: Any, name: str = "max_head_share") -> float:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, Optional
 
-from airflow_skew.model.stages import Application
+from airflow_skew.model.stages import Application, StageState
 from airflow_skew.model.text import Text
 
 
@@ -65,7 +65,7 @@ class Stage:
     stage_id: int
     attempt: int
     name: str  # the call site
-    state: Literal["succeeded", "failed", "running"]
+    state: StageState
     planned_tasks: int
     submitted_ms: int
     completed_ms: Optional[int]

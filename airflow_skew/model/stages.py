@@ -11,6 +11,8 @@ from airflow_skew.spark.joins import Side
 Operation = Literal[
     "join", "aggregate", "window", "explode", "repartition", "write", "scan", "other"
 ]
+StageState = Literal["succeeded", "failed", "running"]
+ApplicationState = Literal[StageState, "unknown"]
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Application:
     spark_version: Optional[str] = None
     started_ms: Optional[int] = None
     ended_ms: Optional[int] = None
-    state: Literal["succeeded", "failed", "running", "unknown"] = "unknown"
+    state: ApplicationState = "unknown"
     url: Optional[str] = None  # its page on a History Server, free of credentials
 
     def stage_url(self, stage_id: int, attempt: int) -> Optional[str]:
@@ -140,7 +142,7 @@ class StageProfile:
     attempt: int
     tasks: int  # those that succeeded
     name: str = ""
-    state: Literal["succeeded", "failed", "running"] = "succeeded"
+    state: StageState = "succeeded"
     failed_tasks: int = 0
     seconds: float = 0.0
     cores: int = 1

@@ -8,8 +8,6 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any, Literal
 
-from airflow_skew.spark.quoting import sql_literal as sql_literal
-
 # None, bool, int, a finite float or str; a list of those for a composite key. What JSON cannot
 # hold (dates, decimals, binary as hex, NaN) is text: the key's Spark type says how to read it.
 Value = Any

@@ -6,11 +6,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress, islice, takewhile
-from typing import Literal
 
 from airflow_skew.model.errors import InputError
 from airflow_skew.model.run import Gap, Run, Stage, TaskState
-from airflow_skew.model.stages import Application
+from airflow_skew.model.stages import Application, ApplicationState
 from airflow_skew.model.text import Text, tr
 from airflow_skew.spark.settings import TASK_CPUS, Conf
 from airflow_skew.stages import gaps
@@ -114,9 +113,7 @@ def application_of(replay: Replay, parts: Parts, *, live: bool = False) -> Appli
     )
 
 
-def _state(
-    replay: Replay, *, running: bool
-) -> Literal["succeeded", "failed", "running", "unknown"]:
+def _state(replay: Replay, *, running: bool) -> ApplicationState:
     if replay.end is None and running:
         return "running"
     if replay.end is None and not _is_idle_databricks(replay):

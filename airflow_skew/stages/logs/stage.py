@@ -7,11 +7,12 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import repeat
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Raw, json
 
 from airflow_skew.model.run import Execution, PlanNode, Stage, TaskState
+from airflow_skew.model.stages import StageState
 from airflow_skew.stages.collect import NO_METRICS, ExecutorTable, TaskTable, first_line
 from airflow_skew.stages.logs.events import (
     PlanEvent,
@@ -227,7 +228,7 @@ class StageLog:
             batch_id=self.batch_id,
         )
 
-    def _state(self) -> Literal["succeeded", "failed", "running"]:
+    def _state(self) -> StageState:
         if not self.completed:
             return "running"
         return "succeeded" if self.info.failure_reason is None else "failed"
