@@ -32,7 +32,10 @@ class _Loader(yaml.SafeLoader):
 
     def _is_exact(self, scalar: yaml.ScalarNode) -> bool:
         """Whether it is a number or a boolean that reads back as it was typed."""
-        value = self.yaml_constructors[scalar.tag](self, scalar)
+        try:
+            value = self.yaml_constructors[scalar.tag](self, scalar)
+        except (KeyError, ValueError):  # YAML has no type for `=`, and no date for 0000-00-00
+            return False
         return isinstance(value, (int, float)) and str(value).lower() == scalar.value.lower()
 
 

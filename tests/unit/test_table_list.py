@@ -48,3 +48,9 @@ def test_names_and_values_stay_as_typed(read):
         "max_head_share": 0.3,
         "exact": True,
     }
+
+
+@pytest.mark.parametrize("value", ["0000-00-00", "2027-02-30", "0x_", "=", "<<"])
+def test_a_value_that_yaml_cannot_build_stays_text(value, read):
+    (table,) = read(f"tables:\n  - placeholders:\n    - {value}\n")
+    assert table == {"placeholders": [value]}
