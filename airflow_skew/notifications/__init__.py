@@ -1,1 +1,1 @@
-"""Notifiers that send reports to chat: see the modules `slack` and `dingtalk`."""
+"""Notifiers that send reports to chat: `base`, and one module for each service."""

@@ -44,6 +44,10 @@ class AppriseSkewNotifier(SkewNotifier):
         self.apprise_conn_id = apprise_conn_id
         self.tag = tag
 
+    @property
+    def cool_down_id(self) -> str:
+        return digest(super().cool_down_id, self.tag)
+
     def deliver(self, message: Message, timeout: float) -> None:
         """One service that fails does not keep the message from the others."""
         failed = []
@@ -58,9 +62,6 @@ class AppriseSkewNotifier(SkewNotifier):
                 failed += [] if is_sent else [str(service.service_name)]
         if failed:
             raise UnavailableError(f"{', '.join(failed)} did not take the message")
-
-    def _channel_id(self) -> str:
-        return digest(super()._channel_id(), self.tag)
 
     def _services(self) -> list[Any]:
         """The provider's hook does not send: it drops the result, and has one body for all."""

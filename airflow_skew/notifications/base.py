@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import logging
-import time
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal
 
-from airflow_skew.model import InputError, Report, SkewError
+from airflow_skew.model import InputError, Report
 from airflow_skew.model.identity import digest
 from airflow_skew.model.text import Language
-from airflow_skew.notifications.delivery import TryAgainError, with_retries
-from airflow_skew.provider import callbacks
 from airflow_skew.provider.airflow_compat import BaseNotifier
 from airflow_skew.provider.deadlines import seconds_to_spare
+from airflow_skew.provider.delivery import TryAgainError
 from airflow_skew.render.chat import Failure, Message
 
 __all__ = ["Message", "SkewNotifier", "TryAgainError"]
@@ -64,6 +62,11 @@ class SkewNotifier(BaseNotifier):
         self.on_other_failure = _one_of("on_other_failure", on_other_failure, "alert", "ignore")
         self.max_wait = _timedelta("max_wait", max_wait)
 
+    @property
+    def cool_down_id(self) -> str:
+        """Notifiers with the same id share one record of what was sent."""
+        return digest(type(self).__name__, self.conn_id)
+
     @abstractmethod
     def deliver(self, message: Message, timeout: float) -> None:
         """Send one message within `timeout` seconds, or raise.
@@ -77,6 +80,8 @@ class SkewNotifier(BaseNotifier):
         self._send(reports, (), context, seconds_to_spare(self.max_wait.total_seconds()))
 
     def notify(self, context: Any) -> None:
+        from airflow_skew.provider import callbacks
+
         try:
             reports, failures = callbacks.outcome(context)
         except Exception as error:
@@ -92,39 +97,15 @@ class SkewNotifier(BaseNotifier):
         # Airflow serialises this with a mapped task; an address would make each parse a new DAG.
         return f"{type(self).__name__}({self.conn_id!r})"
 
-    def _channel_id(self) -> str:
-        return digest(type(self).__name__, self.conn_id)
-
     def _send(
         self, reports: Sequence[Report], failures: Sequence[Failure], context: Any, seconds: float
     ) -> None:
-        from airflow_skew.provider.alerts import Channel, send_news
+        from airflow_skew.provider.alerts import send_news
 
-        deadline = time.monotonic() + seconds
-        channel = Channel(
-            id=self._channel_id(),
-            owners=self.for_owners,
-            language=self.language,
-            min_severity=self.min_severity,
-            cool_down=self.cool_down,
-            deliver=lambda message: self._try_to_deliver(message, deadline),
-        )
         try:
-            send_news(channel, reports, failures, context, deadline)
+            send_news(self, reports, failures, context, seconds)
         except Exception:
             log.exception("Alert lost: %s", [(r.subject, r.status) for r in reports])
-
-    def _try_to_deliver(self, message: Message, deadline: float) -> bool:
-        # Logged first, so that the gist survives a task that is killed while it waits.
-        log.info("Sending to %r: %s", self.conn_id, message.gist)
-        try:
-            with_retries(lambda timeout: self.deliver(message, timeout), deadline)
-        except Exception as error:
-            # An HTTP library's message can quote the URL, and a webhook's URL is its secret.
-            cause = error if isinstance(error, SkewError) else type(error).__name__
-            log.error("Alert to %r lost (%s): %s", self.conn_id, cause, message.gist)
-            return False
-        return True
 
 
 def _names(given: Sequence[str] | str | int) -> list[str]:

@@ -7,22 +7,22 @@ import hmac
 import json
 import re
 import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 from airflow_skew.model import InputError, UnavailableError
 from airflow_skew.model.identity import digest
 from airflow_skew.model.redact import redact
 from airflow_skew.notifications.base import SkewNotifier
-from airflow_skew.notifications.delivery import (
-    TIMEOUT_SECONDS,
-    TryAgainError,
-    keep_rate,
-    post,
-)
 from airflow_skew.provider.connections import base_url, get_connection
+from airflow_skew.provider.delivery import TIMEOUT_SECONDS, TryAgainError, post
 from airflow_skew.render.chat import OWNERS, Message, Section, escape_markdown, one_line
+
+if TYPE_CHECKING:
+    from airflow_skew.history import HistoryStore
 
 __all__ = ["DingTalkSkewNotifier"]
 
@@ -44,7 +44,7 @@ class DingTalkSkewNotifier(SkewNotifier):
         Dingding provider will do, and its `dingding_default` stands in for `dingtalk_default`.
     :param keyword: A word that the robot requires in every message.
     :param options: See docs/reference/alerts.md. People are named by mobile number, user id or
-    "all".
+        "all".
     """
 
     def __init__(
@@ -72,7 +72,7 @@ class DingTalkSkewNotifier(SkewNotifier):
         payload = dingtalk_payload(
             message, mentions=self.mentions, owner_ids=self.owner_ids, keyword=self.keyword
         )
-        keep_rate(digest(token), _MESSAGES, _WINDOW_SECONDS, timeout)
+        _keep_rate(digest(token), deadline=time.monotonic() + timeout)
         url = f"{base}/robot/send?{urlencode({'access_token': token, **_signature(secret)})}"
         _check(post(url, payload, timeout=timeout, proxy=extra.get("proxy")), (token, secret))
 
@@ -84,6 +84,40 @@ def _connection(conn_id: str) -> Any:
         if conn_id != _DEFAULT_CONN_ID:
             raise
         return get_connection(_DINGDING_CONN_ID, f"add it, or {conn_id!r}")
+
+
+def _keep_rate(robot: str, deadline: float) -> None:
+    """Raise `TryAgainError` if tasks anywhere have used up the robot's messages for now."""
+    from airflow_skew.history.folder import default_location
+    from airflow_skew.provider.history import use_history
+
+    claim = partial(use_history, partial(_claim_slot, f"pace/{robot}"), deadline=deadline)
+    pause = claim(or_else="Only this host's messages are counted")
+    if pause is None:
+        pause = claim(or_else="The rate is not kept", location=default_location())
+    if pause:
+        raise TryAgainError(f"the rate limit allows no message for {pause:.0f} s", after=pause)
+
+
+def _claim_slot(folder: str, store: HistoryStore) -> float:
+    """0 if the message may go, else the seconds until a slot is free.
+
+    A sender leaves a file and then counts the files. Of senders that race, the last to write sees
+    all the others, so too many never pass.
+    """
+    now = time.time_ns()
+    mine = f"{now}_{uuid.uuid4().hex[:8]}"
+    store.folder.create(f"{folder}/{mine}")
+    ages = []
+    for name in set(store.folder.children(folder)) - {mine}:
+        if (age := (now - int(name.partition("_")[0])) / 1e9) < _WINDOW_SECONDS:
+            ages.append(age)
+        else:
+            store.folder.remove(f"{folder}/{name}")
+    if len(ages) < _MESSAGES:
+        return 0
+    store.folder.remove(f"{folder}/{mine}")
+    return _WINDOW_SECONDS - max(ages)
 
 
 def _signature(secret: str) -> dict[str, str]:

@@ -13,8 +13,8 @@ from typing import Any
 
 from airflow_skew.model import InputError, UnavailableError
 from airflow_skew.notifications.base import SkewNotifier
-from airflow_skew.notifications.delivery import post
 from airflow_skew.provider.connections import base_url, get_connection
+from airflow_skew.provider.delivery import post
 from airflow_skew.render.chat import Message, Section, fenced, one_line
 
 __all__ = ["SlackSkewNotifier"]
@@ -30,7 +30,7 @@ class SlackSkewNotifier(SkewNotifier):
     :param slack_webhook_conn_id: A Slack Incoming Webhook connection, as the Slack provider reads
         it: the password is the webhook's URL, or the part of it that follows the host.
     :param options: See docs/reference/alerts.md. People are named by member or group id,
-    "here" or "channel".
+        "here" or "channel".
     """
 
     def __init__(self, *, slack_webhook_conn_id: str = "slack_default", **options: Any) -> None:

@@ -6,20 +6,18 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+from airflow_skew.history import HistoryStore
+from airflow_skew.history.folder import default_location
 from airflow_skew.model import Report
 from airflow_skew.provider.airflow_compat import conf
 from airflow_skew.provider.deadlines import seconds_to_spare, within
-
-if TYPE_CHECKING:
-    from airflow_skew.history import HistoryStore
+from airflow_skew.provider.storage import storage_options
+from airflow_skew.provider.trim import trim_for_history
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-
-_STAGES_KEPT = 200  # a streaming job has no end of them, and each later run reads this one
 
 
 def remember(report: Report) -> Report:
@@ -31,15 +29,15 @@ def remember(report: Report) -> Report:
         or_else="The report is not compared with earlier runs",
     )
     result = judged or report
-    use_history(lambda store: store.add(_bounded(result)), or_else="The report is not stored")
+    use_history(
+        lambda store: store.add(trim_for_history(result)), or_else="The report is not stored"
+    )
     if judged:
         use_history(_prune, or_else="Old reports are not deleted")
     return result
 
 
 def configured_store() -> HistoryStore:
-    from airflow_skew.history import HistoryStore
-
     return HistoryStore(*_configured())
 
 
@@ -54,8 +52,6 @@ def use_history(
 
     It gets a third of the time to a `deadline`, which leaves the rest for sending an alert.
     """
-    from airflow_skew.history import HistoryStore
-
     try:
         timeout = conf.getfloat("skew", "history_timeout_seconds", fallback=20)
         seconds = seconds_to_spare(min(timeout, max(1.0, (deadline - time.monotonic()) / 3)))
@@ -68,20 +64,9 @@ def use_history(
 
 
 def _configured() -> tuple[str, dict[str, Any]]:
-    from airflow_skew.history.folder import default_location
-    from airflow_skew.provider.storage import storage_options
-
     location = conf.get("skew", "history_location", fallback="") or default_location()
     conn_id = conf.get("skew", "history_location_conn_id", fallback="")
     return location, storage_options(location, conn_id)
-
-
-def _bounded(report: Report) -> Report:
-    from airflow_skew.provider.trim import worst_stages
-
-    kept = worst_stages(_STAGES_KEPT, report)
-    dropped = len(report.stages) - len(kept.stages)
-    return replace(kept, omitted={**report.omitted, "stages": dropped}) if dropped else report
 
 
 def _prune(store: HistoryStore) -> None:

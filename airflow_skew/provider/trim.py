@@ -1,4 +1,4 @@
-"""Fit a report into XCom, whatever the size of the run."""
+"""Fit a report into XCom and the history, whatever the size of the run."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from airflow_skew.model.codec import decode, encode
 
 # MySQL's BLOB, Airflow's smallest XCom column, holds 64 KB; the rest is room for its envelope.
 XCOM_BYTES = 60_000
+_STAGES_STORED = 200  # a streaming job has no end of them, and each later run reads this one
 _SHORT_TEXT = 200
 _SHORT_LIST = 20
 
@@ -26,7 +27,13 @@ def trim_for_xcom(report: Report) -> Report:
     return replace(version, omitted=dict(_parts(report) - _parts(version)))
 
 
-def worst_stages(count: int, report: Report) -> Report:
+def trim_for_history(report: Report) -> Report:
+    kept = _worst_stages(_STAGES_STORED, report)
+    dropped = len(report.stages) - len(kept.stages)
+    return replace(kept, omitted={**report.omitted, "stages": dropped}) if dropped else report
+
+
+def _worst_stages(count: int, report: Report) -> Report:
     """Stages that a finding points to always stay."""
     ranked = sorted(report.stages, key=lambda stage: (-stage.seconds_lost, -stage.seconds))
     kept = {(finding.stage_id, finding.attempt) for finding in report.findings}
@@ -41,7 +48,7 @@ def _ever_smaller(report: Report) -> Iterator[Report]:
     stages = tuple(replace(s, timeline=(), sorted_task_seconds=()) for s in report.stages)
     yield (report := replace(report, stages=stages, trends=()))
     for count in (40, 20, 10, 5, 2, 1):
-        yield (report := worst_stages(count, _worst_keys(count, _worst_findings(count, report))))
+        yield (report := _worst_stages(count, _worst_keys(count, _worst_findings(count, report))))
     # A snippet is useless once cut, so the fixes go whole.
     findings = tuple(replace(finding, fixes=()) for finding in report.findings)
     yield decode(Report, _shortened(encode(replace(report, findings=findings))))

@@ -5,7 +5,7 @@ from tests.support.chat_server import ChatServer
 
 @pytest.fixture
 def chat(monkeypatch):
-    monkeypatch.setattr("airflow_skew.notifications.delivery._BACK_OFF_SECONDS", (0.01,) * 3)
+    monkeypatch.setattr("airflow_skew.provider.delivery._BACK_OFF_SECONDS", (0.01,) * 3)
     with ChatServer() as server:
         for name, value in server.environment().items():
             monkeypatch.setenv(name, value)

@@ -1,4 +1,4 @@
-"""Get one message through by a deadline: keep the rate, and try again when that is safe."""
+"""Get one message through by a deadline: post it, and try again when that is safe."""
 
 from __future__ import annotations
 
@@ -6,18 +6,13 @@ import json
 import random
 import time
 import urllib.request
-import uuid
 from collections.abc import Callable, Mapping
 from http.client import HTTPException
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.error import HTTPError, URLError
 
 from airflow_skew.model import InputError, SkewError, UnavailableError
 from airflow_skew.provider.deadlines import within
-from airflow_skew.provider.history import use_history
-
-if TYPE_CHECKING:
-    from airflow_skew.history import HistoryStore
 
 TIMEOUT_SECONDS = 10.0
 _BACK_OFF_SECONDS = (1.0, 2.0, 4.0)
@@ -44,35 +39,6 @@ def with_retries(send: Callable[[float], None], deadline: float) -> None:
                 raise
             # A little longer at random, so that tasks that wait together do not return together.
             time.sleep(pause + random.uniform(0, min(spare, pause, 1)))
-
-
-def keep_rate(robot: str, messages: int, seconds: float, timeout: float) -> None:
-    """Raise `TryAgainError` if tasks anywhere have sent `messages` in the last `seconds`.
-
-    A sender leaves a file in the history and then counts the files. Of senders that race, the
-    last to write sees all the others, so too many never pass.
-    """
-    from airflow_skew.history.folder import default_location
-
-    def wait(store: HistoryStore) -> float:
-        now, folder = time.time_ns(), f"pace/{robot}"
-        mine = f"{now}_{uuid.uuid4().hex[:8]}"
-        store.folder.create(f"{folder}/{mine}")
-        others = [name for name in store.folder.children(folder) if name != mine]
-        left = {name: seconds - (now - int(name.partition("_")[0])) / 1e9 for name in others}
-        live = sorted(each for each in left.values() if each > 0)
-        is_full = len(live) >= messages
-        for name in [name for name in others if left[name] <= 0] + [mine] * is_full:
-            store.folder.remove(f"{folder}/{name}")
-        return live[0] if is_full else 0
-
-    deadline = time.monotonic() + timeout
-    pause = use_history(wait, or_else="Only this host's messages are counted", deadline=deadline)
-    if pause is None:
-        here = default_location()
-        pause = use_history(wait, or_else="The rate is not kept", location=here, deadline=deadline)
-    if pause:
-        raise TryAgainError(f"the rate limit allows no message for {pause:.0f} s", after=pause)
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
