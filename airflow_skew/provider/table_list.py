@@ -34,9 +34,13 @@ class _Loader(yaml.SafeLoader):
         """Whether it is a number or a boolean that reads back as it was typed."""
         try:
             value = self.yaml_constructors[scalar.tag](self, scalar)
-        except (KeyError, ValueError):  # YAML has no type for `=`, and no date for 0000-00-00
+        except (KeyError, ValueError):  # YAML has no type for `=`, and no number for `0x_`
             return False
         return isinstance(value, (int, float)) and str(value).lower() == scalar.value.lower()
+
+
+# No option takes a date object. Building one would respell a time, and fail on 0000-00-00.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
 
 
 def _scalars(node: yaml.Node) -> Iterator[yaml.ScalarNode]:

@@ -54,3 +54,9 @@ def test_names_and_values_stay_as_typed(read):
 def test_a_value_that_yaml_cannot_build_stays_text(value, read):
     (table,) = read(f"tables:\n  - placeholders:\n    - {value}\n")
     assert table == {"placeholders": [value]}
+
+
+@pytest.mark.parametrize("value", ["0000-00-00", "2025-03-01T10:00:00"])
+def test_a_date_in_a_reader_option_stays_text(value, read):
+    (table,) = read(f"tables:\n  - reader_options:\n      option: {value}\n")
+    assert table == {"reader_options": {"option": value}}
