@@ -1,14 +1,21 @@
-"""Wording that the terminal, the page and chat share."""
+"""What the terminal, the page and chat share: their wording, and their choice of what to show."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import islice
+from typing import TYPE_CHECKING
 
-from airflow_skew.model import Finding, Fix, Report, StageProfile
-from airflow_skew.model.keys import Forecast, Scan
+from airflow_skew.model import Finding, Fix, KeyProfile, Report, StageProfile
+from airflow_skew.model.keys import Forecast, Scan, TopValue
+from airflow_skew.model.report import task_name
 from airflow_skew.model.stages import Place
-from airflow_skew.model.text import Text, show_bytes, show_count, show_seconds, tr, verbatim
+from airflow_skew.model.text import Text, show_bytes, show_count, show_seconds, tr, tr_n, verbatim
+from airflow_skew.model.values import show_value
+
+if TYPE_CHECKING:
+    from airflow_skew.model.fleet import Fleet, RecurringJob
 
 _NAMED_SOURCES, _SOURCE_WIDTH = 2, 60
 LEVELS = {
@@ -41,12 +48,20 @@ def place_phrase(place: Place) -> Text:
     return tr("{operator} on {keys}{tail}", operator=operator, keys=keys, tail=tail)
 
 
-def failure_phrase(report: Report) -> Text | None:
-    """Whatever else a report says, its reader must first learn that the job failed."""
+def _first_few(sources: tuple[str, ...]) -> str:
+    rest = len(sources) - _NAMED_SOURCES
+    named = (s if len(s) <= _SOURCE_WIDTH else "…" + s[1 - _SOURCE_WIDTH :] for s in sources)
+    return ", ".join(islice(named, _NAMED_SOURCES)) + (f" +{rest}" if rest > 0 else "")
+
+
+def failure_phrase(report: Report, first_shown: Finding | None = None) -> Text | None:
+    """A reader must first learn that the job failed. None if it did not, or the finding says it."""
     failure = report.job_failure
+    has_failed = report.application and report.application.state == "failed"
     if failure is None:
-        has_failed = report.application and report.application.state == "failed"
         return tr("The Spark job failed.") if has_failed else None
+    if has_failed and first_shown and first_shown.cause == "incomplete_evidence":
+        return None
     if failure.stage_id is None:
         return tr("The Spark job failed: {reason}.", reason=failure.reason)
     return tr(
@@ -54,13 +69,6 @@ def failure_phrase(report: Report) -> Text | None:
         stage=failure.stage_id,
         reason=failure.reason,
     )
-
-
-def is_about_failure(finding: Finding, report: Report) -> bool:
-    """Then the finding says all that `failure_phrase` would."""
-    failure = report.job_failure
-    is_stated = failure and report.application and report.application.state == "failed"
-    return bool(is_stated) and finding.cause == "incomplete_evidence"
 
 
 def is_survey(report: Report) -> bool:
@@ -107,6 +115,38 @@ def telling_stage(report: Report) -> StageProfile | None:
     return max(charted, key=lambda stage: stage.seconds, default=None)
 
 
+def stages_by_loss(report: Report) -> list[StageProfile]:
+    return sorted(report.stages, key=lambda stage: (-stage.seconds_lost, -stage.seconds))
+
+
+def stage_label(stage: StageProfile) -> str:
+    return f"{stage.stage_id}.{stage.attempt}" if stage.attempt else str(stage.stage_id)
+
+
+def operator_name(stage: StageProfile) -> str:
+    return (stage.place and stage.place.operator) or stage.name
+
+
+def median_seconds(stage: StageProfile) -> float:
+    times = stage.sorted_task_seconds
+    return stage.task_seconds.median if stage.task_seconds else times[(len(times) - 1) // 2]
+
+
+def profiles_in(report: Report) -> dict[tuple[str, str], KeyProfile]:
+    """Its keys and the sides of its join, each once, by source and key."""
+    sides = (report.join.left, report.join.right) if report.join else ()
+    return {(profile.source, profile.key): profile for profile in (*report.keys, *sides)}
+
+
+def head_value(profile: KeyProfile) -> TopValue | None:
+    return next((top for top in profile.top if not top.ignored), None)
+
+
+def at_least(scan: Scan) -> str:
+    """The sign before a figure that a sample gives only a lower bound of."""
+    return "" if scan.method == "exact" else "≥ "
+
+
 def counted_level(count: int, level: Text) -> Text:
     return tr("{count} {level}", count=count, level=replace(level, en=level.en.lower()))
 
@@ -118,12 +158,6 @@ def source_phrase(source: str, where: str | None) -> str:
 def call_site(place: Place) -> str | None:
     """Spark gives line 0 for a call from PySpark that it cannot place."""
     return None if (place.call_site or "").endswith(":0") else place.call_site
-
-
-def _first_few(sources: tuple[str, ...]) -> str:
-    rest = len(sources) - _NAMED_SOURCES
-    named = (s if len(s) <= _SOURCE_WIDTH else "…" + s[1 - _SOURCE_WIDTH :] for s in sources)
-    return ", ".join(islice(named, _NAMED_SOURCES)) + (f" +{rest}" if rest > 0 else "")
 
 
 def scan_phrase(scan: Scan) -> Text:
@@ -153,3 +187,50 @@ def forecast_phrase(forecast: Forecast) -> Text:
         size=size,
         median=median,
     )
+
+
+def fleet_headline(fleet: Fleet) -> Text:
+    if not fleet.applications:
+        return tr("no finished application could be read")
+    if fleet.status == "unknown":
+        return tr("no job could be judged")
+    if not fleet.skewed_jobs:
+        return tr("no job has skew worth acting on")
+    return tr_n(
+        "{skewed} of {jobs} jobs is skewed; {time} lost in all",
+        "{skewed} of {jobs} jobs are skewed; {time} lost in all",
+        fleet.skewed_jobs,
+        skewed=show_count(fleet.skewed_jobs),
+        jobs=show_count(len(fleet.jobs)),
+        time=show_seconds(fleet.seconds_lost),
+    )
+
+
+def fleet_period(fleet: Fleet) -> str:
+    times = filter(None, (fleet.first_ended_ms, fleet.last_ended_ms))
+    return " – ".join(dict.fromkeys(f"{datetime.fromtimestamp(ms / 1000, UTC):%F}" for ms in times))
+
+
+def job_task(job: RecurringJob) -> str:
+    return task_name(job.dag_id, job.task_id) if job.dag_id and job.task_id else ""
+
+
+def job_cause(job: RecurringJob) -> Text:
+    name = job.finding.cause.replace("_", " ") if job.finding else ""
+    is_accepted = job.finding and job.finding.accepted
+    return tr("{cause} (accepted)", cause=name) if is_accepted else verbatim(name)
+
+
+def job_key(job: RecurringJob) -> str:
+    if job.finding is None:
+        return ""
+    columns, values = ", ".join(job.finding.columns), job.finding.hot_values
+    return f"{columns} = {show_value(values[0])}" if values else columns
+
+
+def job_fix(job: RecurringJob) -> Text | None:
+    return job.finding.fixes[0].title if job.finding and job.finding.fixes else None
+
+
+def core_hours(hours: float) -> str:
+    return show_count(hours) if hours >= 100 or not hours else f"{hours:.{1 + (hours < 1)}f}"

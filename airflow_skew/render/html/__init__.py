@@ -1,5 +1,5 @@
 """Reports as self-contained web pages."""
 
-from airflow_skew.render.html.report import report_fragment, report_page
+from airflow_skew.render.html.report import report_page
 
-__all__ = ["report_fragment", "report_page"]
+__all__ = ["report_page"]

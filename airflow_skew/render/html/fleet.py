@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from airflow_skew.model.fleet import Fleet
 from airflow_skew.model.text import Language
-from airflow_skew.render import fleet as words
 from airflow_skew.render.html.page import fill
 from airflow_skew.render.html.report import report_fragment
 
@@ -15,4 +14,4 @@ _REPORTS, _ROWS = 100, 1000
 def fleet_page(fleet: Fleet, *, language: Language = "en") -> str:
     """One HTML file that needs no network."""
     reports = [report_fragment(job.report, language) for job in fleet.jobs[:_REPORTS]]
-    return fill("fleet.html", language, fleet=fleet, words=words, reports=reports, rows=_ROWS)
+    return fill("fleet.html", language, fleet=fleet, reports=reports, rows=_ROWS)

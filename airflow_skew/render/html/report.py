@@ -13,7 +13,7 @@ from airflow_skew.model import Finding, Fix, KeyProfile, Report, StageProfile
 from airflow_skew.model.report import status_of
 from airflow_skew.model.text import Language, Text
 from airflow_skew.render.html.page import fill
-from airflow_skew.render.phrases import is_survey, telling_stage
+from airflow_skew.render.phrases import is_survey, profiles_in, stages_by_loss, telling_stage
 
 # These keep the page small whatever the run's size; the page says what they leave out.
 _STAGE_CARDS = 10
@@ -76,7 +76,7 @@ def report_fragment(report: Report, language: Language = "en") -> Markup:
     cards += _healthy_cards(report, cards)
     room = _STAGE_CARDS if report.kind == "stages" else _KEY_CARDS
     listed = [finding for card in cards[room:] for finding in card.findings]
-    stages = sorted(report.stages, key=lambda stage: (-stage.seconds_lost, -stage.seconds))
+    stages = stages_by_loss(report)
     trends = [trend for trend in report.trends if len(trend.points) > 1]
     left_out = Counter(
         findings=len(listed[_LISTED_FINDINGS:]),
@@ -124,9 +124,7 @@ def _cards_with_findings(report: Report) -> list[_Card]:
 def _healthy_cards(report: Report, cards: list[_Card]) -> list[_Card]:
     """The keys that passed and, when no finding names a stage, the one that explains most."""
     shown = {(card.profile.source, card.profile.key) for card in cards if card.profile}
-    sides = (report.join.left, report.join.right) if report.join else ()
-    others = {(p.source, p.key): p for p in (*report.keys, *sides)}
-    healthy = [_Card(profile=profile) for name, profile in others.items() if name not in shown]
+    healthy = [_Card(profile=p) for name, p in profiles_in(report).items() if name not in shown]
     if not any(card.stage for card in cards) and (stage := telling_stage(report)):
         healthy.append(_Card(stage=stage))
     return healthy

@@ -1,4 +1,4 @@
-"""Lines, tables and bars. Strings become rich Text here, so none is ever read as markup."""
+"""Lines, tables and bars. They hold both languages until they are printed, and never markup."""
 
 from __future__ import annotations
 
@@ -7,10 +7,13 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 from rich.console import Console
-from rich.text import Text as Line
+from rich.text import Text as RichText
 
-from airflow_skew.model.text import Language, Text
+from airflow_skew.model.text import Language, Text, verbatim
 from airflow_skew.render.phrases import LEVELS
+
+Cell = Text | str
+Line = list[tuple[Text, str]]  # its pieces, each with its style
 
 _BAR_WIDTH = 30
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -24,20 +27,26 @@ _LEVEL_STYLES = {
 }
 
 
-def line(text: str = "", style: str = "") -> Line:
-    """Control characters are spelt out: a name from a log must not drive the terminal."""
-    return Line(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text), style)
+def line(text: Cell = "", style: str = "") -> Line:
+    return [(_printable(text), style)]
 
 
-def headline(level: str, text: str, language: Language) -> Line:
-    word = LEVELS[level].in_language(language)
-    return Line.assemble((word, _LEVEL_STYLES[level]), "  ", line(text, "bold"))
+def note(*cells: Cell) -> Line:
+    return [(_printable(cell), "dim") for cell in cells]
 
 
-def labelled(label: str, text: str, style: str = "") -> Line:
-    return Line.assemble(
-        "  ", (label + " " * max(1, 8 - cell_len(label)), "dim"), line(text, style)
-    )
+def headline(level: str, text: Cell) -> Line:
+    return line(LEVELS[level], _LEVEL_STYLES[level]) + line("  ") + line(text, "bold")
+
+
+def labelled(label: Cell, text: Cell, style: str = "") -> Line:
+    name = _printable(label)
+    padded = Text(_pad(name.en, 7), _pad(name.zh, 7))
+    return line("  ") + note(padded, " ") + line(text, style)
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def bar(value: float, largest: float) -> str:
@@ -51,21 +60,48 @@ def heads(names: Text, language: Language) -> list[str]:
     return names.in_language(language).split("|")
 
 
-def table(rows: Sequence[Sequence[str]], alignment: str, *, header: bool = True) -> list[Line]:
-    """`alignment` has one of < or > for each column."""
-    cells = [[line(cell) for cell in row] for row in rows]
-    for column, side in zip(zip(*cells, strict=True), alignment, strict=True):
-        width = max(cell.cell_len for cell in column)
-        for cell in column:
-            cell.align("left" if side == "<" else "right", width)
-    lines = [Line("  ") + Line("  ").join(row) for row in cells]
-    for row in lines:
-        row.rstrip()
-    if header:
-        lines[0].stylize("dim")
-    return lines
+def table(
+    rows: Sequence[Sequence[Cell] | Text], alignment: str, *, header: bool = True
+) -> list[Line]:
+    """`alignment` has one of < or > for each column.
+
+    A header is translated whole, so a row may be one Text with | between its columns.
+    """
+    split = (
+        map(Text, r.en.split("|"), r.zh.split("|")) if isinstance(r, Text) else r for r in rows
+    )
+    cells = [[_printable(cell) for cell in row] for row in split]
+    english = _aligned([[cell.en for cell in row] for row in cells], alignment)
+    chinese = _aligned([[cell.zh for cell in row] for row in cells], alignment)
+    first, *rest = map(Text, english, chinese)
+    return [line(first, "dim" if header else ""), *map(line, rest)]
 
 
-def print_lines(lines: Iterable[Line]) -> None:
+def print_lines(lines: Iterable[Line], language: Language = "en") -> None:
+    styled = (
+        RichText.assemble(*((text.in_language(language), style) for text, style in pieces))
+        for pieces in lines
+    )
     # No hard wrapping, so that a snippet can be pasted as it is.
-    Console(soft_wrap=True).print(Line("\n").join(lines))
+    Console(soft_wrap=True).print(RichText("\n").join(styled))
+
+
+def plain_text(lines: Iterable[Line], language: Language = "en") -> str:
+    return "\n".join("".join(text.in_language(language) for text, _ in pieces) for pieces in lines)
+
+
+def _printable(cell: Cell) -> Text:
+    """Control characters are spelt out: a name from a log must not drive the terminal."""
+    text = verbatim(cell) if isinstance(cell, str) else cell
+    return Text(*(_CONTROL.sub(lambda c: ascii(c[0])[1:-1], words) for words in (text.en, text.zh)))
+
+
+def _aligned(rows: list[list[str]], alignment: str) -> list[str]:
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(["", *map(_pad, row, widths, alignment)]).rstrip() for row in rows]
+
+
+def _pad(text: str, width: int, side: str = "<") -> str:
+    """To a width in the terminal's cells, of which a Chinese character takes two."""
+    gap = " " * (width - cell_len(text))
+    return text + gap if side == "<" else gap + text
