@@ -28,7 +28,7 @@ def why_not_split(
     if shuffle is None or not side:
         return None, None
     reasons = list(_obstacles(stats, shuffle, side, hot_task))
-    if not known_side and stats.place.join_type not in ("Inner", "Cross", "FullOuter"):
+    if not known_side and join_type(stats.place.join_type) not in ("inner", "full"):
         reasons = [r for r in reasons if r in ("disabled", "user_repartition", "plan_shape")]
     if not reasons:
         return None, None
@@ -155,7 +155,11 @@ def _split_in_vain(stats: StageStats, shuffle: Shuffle, task: int) -> bool:
     """Whether one piece kept nearly all the rows. A partition's pieces are neighbouring tasks."""
     index, rows = stats.tasks.index, shuffle.rows_by_task or stats.records.column
     others = shuffle.splits - 1
-    nearby = {index[p] - index[task]: rows[p] for p in stats.peers}
+    nearby = {
+        index[p] - index[task]: rows[p]
+        for p in stats.peers
+        if abs(index[p] - index[task]) <= others
+    }
     before, after = (
         [nearby[n] for n in steps if n in nearby]
         for steps in (range(-others, 0), range(1, others + 1))

@@ -15,7 +15,7 @@ _MANY_ROWS = 100_000
 
 class Explosion(NamedTuple):
     step: Step
-    rows: Sequence[int]  # that it put out, by position in the stage's tasks
+    rows: Sample  # that it put out
     blamed: list[int]
 
 
@@ -24,25 +24,26 @@ def find_explosion(stats: StageStats) -> Explosion | None:
     for step in reversed(stats.plan.steps):
         rows = None if nodes.is_scan(step.node) else stats.plan.rows_by_task(step)
         if rows and stats.peers and (blamed := _exploded(stats, step, rows)):
-            return Explosion(step, rows, blamed)
+            return Explosion(step, stats.compared(rows), blamed)
     return None
 
 
 def outgrown(stats: StageStats, rows: Sequence[int], tasks: Sequence[int], times: int) -> list[int]:
     """Of these tasks, those that made some times more rows of each record than the others did."""
-    if not tasks:
+
+    def has_grown(position: int, usual: float) -> bool:
+        return rows[position] >= times * max(usual, 1) * max(stats.load(position), 1)
+
+    if not any(has_grown(position, 1) for position in tasks):  # spares a look at all the others
         return []
-    loads = stats.loads.column
-    others = (p for p in stats.peers if p != tasks[0] and (loads[p] or not stats.loads.max))
-    growths = sorted(max(rows[p], 0) / max(loads[p], 1) for p in others)
-    usual = growths[(len(growths) - 1) // 2] if growths else 1
-    return [p for p in tasks if rows[p] >= times * max(usual, 1) * max(loads[p], 1)]
+    usual = stats.usual_per_record(rows, but=tasks[0])
+    return [position for position in tasks if has_grown(position, usual)]
 
 
 def _exploded(stats: StageStats, step: Step, rows: Sequence[int]) -> list[int]:
     if max(rows) < _MANY_ROWS and not stats.slow_tasks and stats.straggler is None:
         return []
-    made = Sample(stats.peers, rows)
+    made = stats.compared(rows)
     if made.count == 1:  # with one task, only the size of the output can tell
         task, many = made.largest, made.max >= 10 * _MANY_ROWS or stats.straggler is not None
         if nodes.is_join(step.node):

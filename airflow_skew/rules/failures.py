@@ -1,23 +1,26 @@
-"""The tasks that died or are still running, whose own metrics are partial or missing."""
+"""The tasks that died, were tried again or are still running, and so have partial metrics."""
 
 from __future__ import annotations
 
 import re
+from array import array
 from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any
 
 from airflow_skew.model.report import JobFailure
 from airflow_skew.model.run import Run, Stage, Tasks, TaskState
 from airflow_skew.model.text import Text, tr, verbatim
 from airflow_skew.rules.sample import Sample
 
+# The patterns are compiled on first use, which a healthy run never reaches.
 # A task that fills its executor often takes the executor with it: killed, or too busy to report.
-_EXHAUSTED = re.compile(
+_EXHAUSTED = (
     r"OutOf\w*Memory|MemoryError|OOMKilled|memory limit|acquire.* memory|No space left"
     r"|Too large frame|exceeds size limit|Python worker exited|heartbeat timed out"
-    r"|RPC client disassociated|(code|status)\D{1,5}(3|52|134|137|143)\b",
-    re.IGNORECASE,
+    r"|RPC client disassociated|(code|status)\D{1,5}(3|52|134|137|143)\b"
 )
-_ERROR = re.compile(
+_ERROR = (
     r"(?P<package>(?:\w+\.)*)(?P<name>[\w$]*(?:Exception|Error)|FetchFailed)\b"
     r"(?:: \[(?P<condition>[A-Z][A-Z_.]+)\])?"
 )
@@ -27,11 +30,13 @@ _OVERDUE_MS = 1000
 
 def ran_out_of_room(failure: str) -> bool:
     """Whether a task failed for want of memory or disk, as far as its message tells."""
-    return _EXHAUSTED.search(failure) is not None
+    return re.search(_EXHAUSTED, failure, re.IGNORECASE) is not None
 
 
-def failure_kind(failure: str) -> Text:
-    """Never the message itself, which may quote the job's data."""
+def failure_kind(failures: Iterable[str]) -> Text:
+    """Of the most telling one. Never the message itself, which may quote the job's data."""
+    # A death is often followed by failures to fetch what died with it.
+    failure = max(failures, key=ran_out_of_room)
     if failure.startswith("ExecutorLostFailure"):
         if ran_out_of_room(failure):
             return tr("its executor died, probably out of memory")
@@ -40,7 +45,7 @@ def failure_kind(failure: str) -> Text:
         return tr("out of disk space")
     if ran_out_of_room(failure):
         return tr("out of memory")
-    error = _ERROR.match(failure)
+    error = re.match(_ERROR, failure)
     if error is None:
         return tr("an error, which the Spark log shows")
     # Only in Spark's own errors is the word in brackets sure to be a class, and not a value.
@@ -56,9 +61,29 @@ def job_failure(run: Run) -> JobFailure | None:
         return JobFailure(tr("an error in the driver, which its log shows"))
     tasks = stage.tasks
     failures = [text for p, text in tasks.failures.items() if tasks.state[p] == TaskState.FAILED]
-    # A death is often followed by failures to fetch what died with it.
-    failure = max(failures, key=ran_out_of_room, default=stage.failure or "")
-    return JobFailure(failure_kind(failure), stage.stage_id, stage.attempt)
+    reason = failure_kind(failures or [stage.failure or ""])
+    return JobFailure(reason, stage.stage_id, stage.attempt)
+
+
+def attempts_of(tasks: Tasks, indexes: Container[int]) -> list[int]:
+    """The positions of all the attempts of some tasks."""
+    return [position for position, index in enumerate(tasks.index) if index in indexes]
+
+
+def one_attempt_each(tasks: Tasks, preference: Callable[[int], Any]) -> Sequence[int]:
+    """The position of each task's most preferred attempt."""
+    # A set of all the indexes would take 60 bytes a task. Two that share a byte here are only
+    # looked at needlessly.
+    size = len(tasks)
+    seen, retried = bytearray(size), set()
+    for index in tasks.index:
+        if seen[index % size]:
+            retried.add(index)
+        seen[index % size] = True
+    if not retried:
+        return range(size)
+    best = {tasks.index[p]: p for p in sorted(attempts_of(tasks, retried), key=preference)}
+    return array("q", (p for p, index in enumerate(tasks.index) if best.get(index, p) == p))
 
 
 def unfinished_suspects(stage: Stage, durations: Sample) -> list[int]:

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from airflow_skew.model import Finding, Report
+from airflow_skew.model.report import total_seconds_lost
 from airflow_skew.model.run import Run
 from airflow_skew.model.text import Text, show_seconds, tr
+from airflow_skew.rules.time_lost import busy_seconds
 
 CAUSE = "learned_settings"
 
@@ -113,13 +115,12 @@ def _baseline(run: Run, report: Report, advice: Mapping[str, str]) -> Baseline:
         failed=run.application.state == "failed",
         causes=causes,
         seconds_lost=_seconds_lost(report, causes),
-        seconds_to_win=replace(report, findings=advising).seconds_lost,
+        seconds_to_win=total_seconds_lost(advising),
     )
 
 
 def _seconds_lost(report: Report, causes: tuple[str, ...]) -> float:
-    findings = tuple(finding for finding in report.findings if finding.cause in causes)
-    return replace(report, findings=findings).seconds_lost
+    return total_seconds_lost(f for f in report.findings if f.cause in causes)
 
 
 def _input_rows(report: Report) -> int:
@@ -127,12 +128,7 @@ def _input_rows(report: Report) -> int:
 
 
 def _busy_seconds(run: Run) -> float:
-    busy_ms = until = 0
-    for stage in sorted(run.stages, key=lambda stage: stage.submitted_ms):
-        end = stage.completed_ms or stage.submitted_ms
-        busy_ms += max(0, end - max(stage.submitted_ms, until))
-        until = max(until, end)
-    return busy_ms / 1000
+    return busy_seconds((s.submitted_ms, s.completed_ms or s.submitted_ms) for s in run.stages)
 
 
 def _finding(summary: Text, settings: Mapping[str, str]) -> Finding:

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from statistics import median
+from dataclasses import replace
+from typing import NamedTuple
 
 from airflow_skew.model import KeyProfile, StageProfile
 from airflow_skew.model.keys import TopValue
 from airflow_skew.model.run import TaskState
+from airflow_skew.rules.failures import one_attempt_each
+from airflow_skew.rules.sample import Sorted
 from airflow_skew.stages.lineage import Lineage
 from airflow_skew.stages.plans.nodes import has_transform
 from airflow_skew.stages.plans.scans import bucket_count
@@ -26,16 +28,14 @@ _MANY_PAIRS = 1_000_000
 _Pair = tuple[TopValue, TopValue]  # one value, as a join's left and right sides have it
 
 
-@dataclass(frozen=True)
-class HotTask:
+class HotTask(NamedTuple):
     partition: int | None  # None once AQE has merged or split partitions
     records: int
     byte_share: float
     finished: bool  # otherwise it died or still runs, and had more to read
 
 
-@dataclass(frozen=True)
-class ShuffleLoad:
+class ShuffleLoad(NamedTuple):
     """What a stage's tasks read from the shuffle that holds the hot key."""
 
     hot: tuple[HotTask, ...]
@@ -59,12 +59,10 @@ def load_of(plan: StagePlan, profile: StageProfile) -> ShuffleLoad:
         records = (scan and plan.rows_by_task(scan)) or tasks.input_records
         hashed = bucket_count(scan.node) if scan else None
         reading, written = "", plan.output_rows(scan.node) if scan else None
-    # Each task once: the attempt that succeeded, or else the one that got furthest.
-    order = sorted(
-        range(len(tasks)), key=lambda p: (tasks.state[p] == TaskState.SUCCEEDED, records[p])
-    )
-    positions = {tasks.index[position]: position for position in order}
-    total_bytes = sum(max(tasks.shuffle_read_bytes[p], 0) for p in positions.values()) or 1
+    succeeded = TaskState.SUCCEEDED
+    # The attempt that succeeded, or else the one that got furthest.
+    positions = one_attempt_each(tasks, lambda p: (tasks.state[p] == succeeded, records[p]))
+    total_bytes = sum(size for p in positions if (size := tasks.shuffle_read_bytes[p]) > 0) or 1
 
     def partition(position: int) -> int | None:
         # A union numbers the tasks of all its branches in one row.
@@ -75,19 +73,27 @@ def load_of(plan: StagePlan, profile: StageProfile) -> ShuffleLoad:
         # Before Spark 3.3 there is only the index, and a retried stage numbers its tasks anew.
         return tasks.index[position] if stage.planned_tasks == hashed else None
 
-    blamed = [positions.pop(span.index) for span in profile.hot_tasks if span.index in positions]
+    indexes = dict.fromkeys(span.index for span in profile.hot_tasks)
+    blamed = {tasks.index[p]: p for p in positions if tasks.index[p] in indexes}
     hot = tuple(
         HotTask(
             partition(p),
             max(records[p], 0),
             tasks.shuffle_read_bytes[p] / total_bytes,
-            tasks.state[p] == TaskState.SUCCEEDED,
+            tasks.state[p] == succeeded,
         )
-        for p in blamed
+        for p in map(blamed.__getitem__, indexes)
     )
-    others = [records[p] for p in positions.values() if tasks.state[p] == TaskState.SUCCEEDED]
-    usual = median(others) if others else (written or 0) / max(stage.planned_tasks, 1)
-    return ShuffleLoad(hot, hashed, usual, max(others, default=0), written, "skewed" in reading)
+    others = Sorted(
+        records[p]
+        for p in positions
+        if tasks.state[p] == succeeded and tasks.index[p] not in blamed
+    )
+    last = others.count - 1
+    usual = (others[last // 2] + others[others.count // 2]) / 2
+    if not others.count:
+        usual = (written or 0) / max(stage.planned_tasks, 1)
+    return ShuffleLoad(hot, hashed, usual, others[last], written, "skewed" in reading)
 
 
 def of_union(profiles: Sequence[KeyProfile]) -> KeyProfile:

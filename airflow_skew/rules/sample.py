@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import islice
 
 from airflow_skew.model.stages import Spread
 
@@ -13,26 +15,52 @@ _SURE_RATIO = 10  # past this it stands out however much the others scatter
 _SURE_RATIO_OF_FEW = 4  # among few tasks, two or three hot ones make the scatter themselves
 _FEW, _MANY = 4, 30
 _SCATTERS = 5  # below that, it must be this many interquartile ranges above the median
+_BATCH = 2**16
+
+
+class Sorted:
+    """Whole numbers by their rank, from the smallest. Unknown values count as 0.
+
+    One sorted list of a million takes 40 MB, so they are sorted in batches and kept in arrays.
+    """
+
+    def __init__(self, values: Iterable[int]) -> None:
+        self.count = self.zeros = self.total = 0
+        self._batches: list[array[int]] = []  # without the zeros
+        unread = iter(values)
+        while batch := sorted(islice(unread, _BATCH)):
+            positive = batch[bisect_right(batch, 0) :]
+            self.count += len(batch)
+            self.zeros += len(batch) - len(positive)
+            self.total += sum(positive)
+            if positive:
+                self._batches.append(array("q", positive))
+
+    def __getitem__(self, rank: int) -> int:
+        batches, rank = self._batches, rank - self.zeros
+        if rank < 0 or not batches:
+            return 0
+        if len(batches) == 1:
+            return batches[0][rank]
+        # The first number that has more than `rank` values at or below it.
+        numbers = range(max(batch[-1] for batch in batches))
+        return bisect_right(numbers, rank, key=lambda n: sum(bisect_right(b, n) for b in batches))
 
 
 class Sample:
-    """Sorts the values once and keeps only their order statistics. Unknown values count as 0."""
+    """Sorts the values once and keeps only their order statistics."""
 
     def __init__(self, positions: Sequence[int], column: Sequence[int]) -> None:
         self.positions, self.column = positions, column
-        ordered = sorted(self.values()) or [0]
-        self.zeros = bisect_right(ordered, 0, hi=len(positions))
-        if ordered[0] < 0:
-            ordered[: self.zeros] = [0] * self.zeros
-        self.count = len(positions)
-        self.total = sum(ordered)
-        self.max = ordered[-1]
-        self.second = ordered[-2] if self.count > 1 else 0
+        ordered = Sorted(self.values())
+        self.count, self.zeros, self.total = ordered.count, ordered.zeros, ordered.total
+        self.max = ordered[self.count - 1]
+        self.second = ordered[self.count - 2]
         # The one that reports show. Spark's pages show the upper, but of a few it is a hot task's.
-        self.median = ordered[(len(ordered) - (self.count <= _FEW)) // 2]
+        self.median = ordered[(self.count - (self.count <= _FEW)) // 2]
         # The rest leave out the largest, which among two or three tasks would be its own yardstick.
-        rest = len(ordered) - 1
-        self.typical = ordered[(rest - 1) // 2] if rest else 0
+        rest = self.count - 1
+        self.typical = ordered[(rest - 1) // 2]
         self.low = ordered[rest // 4]
         self.scatter = ordered[3 * rest // 4] - self.low if rest > 2 else 0
         if rest >= _MANY:
@@ -41,9 +69,9 @@ class Sample:
         busy = rest - self.zeros
         self.typical_busy = ordered[self.zeros + (busy - 1) // 2] if busy > 0 else 0
 
-    def values(self) -> Sequence[int]:
+    def values(self) -> Iterable[int]:
         whole = len(self.positions) == len(self.column)
-        return self.column if whole else array("q", map(self.column.__getitem__, self.positions))
+        return self.column if whole else map(self.column.__getitem__, self.positions)
 
     def where(self, is_wanted: Callable[[int], object]) -> Sample:
         """The same quantity over the tasks whose positions pass a test."""
@@ -58,7 +86,7 @@ class Sample:
     def spread(self) -> Spread | None:
         return Spread(self.median, self.max, self.total) if self.max else None
 
-    @property
+    @cached_property
     def largest(self) -> int:
         """The position of the task with the largest value."""
         return max(self.positions, key=self.column.__getitem__)

@@ -11,7 +11,7 @@ from airflow_skew.model.stages import Place, Side, StageLimits
 from airflow_skew.model.text import Text, show_bytes, show_seconds, show_share, tr, tr_n
 from airflow_skew.rules.aqe import why_not_split
 from airflow_skew.rules.cause import Diagnosis, StageCause
-from airflow_skew.rules.failures import failure_kind, ran_out_of_room
+from airflow_skew.rules.failures import attempts_of, failure_kind, ran_out_of_room
 from airflow_skew.rules.stage_stats import StageStats
 from airflow_skew.rules.time_lost import Cluster
 from airflow_skew.stages.plans.stage_plan import StagePlan
@@ -26,7 +26,7 @@ def finding_of(
 ) -> Finding:
     worst, plan = diagnosis.blamed[0], diagnosis.plan or stats.plan
     lost = seconds_charged(stats, cause, diagnosis)
-    died = cause.overloads_task and _died(stats, _attempts(stats, diagnosis.blamed))
+    died = cause.overloads_task and _died(stats, diagnosis.blamed)
     severity = "info" if diagnosis.harmless else severity_of(lost, limits, stats.cluster)
     on_join = place.operation == "join" and cause.key == "shuffle"
     side = _side(stats, plan, worst) if on_join else None
@@ -43,7 +43,7 @@ def finding_of(
         cause=cause.name,
         severity="critical" if died else severity,
         summary=summary,
-        evidence=(*diagnosis.evidence, *_task_evidence(stats, _attempts(stats, [worst]), worst)),
+        evidence=(*diagnosis.evidence, *_task_evidence(stats, worst)),
         stage_id=stats.stage.stage_id,
         attempt=stats.stage.attempt,
         columns=diagnosis.columns or (_columns(place, cause) if cause.key else ()),
@@ -60,31 +60,37 @@ def _floor_seconds(stats: StageStats, blamed: Sequence[int]) -> float:
     return max(stats.tasks.duration_ms[position] for position in blamed) / 1000
 
 
-def _attempts(stats: StageStats, positions: Sequence[int]) -> list[int]:
-    wanted = {stats.tasks.index[position] for position in positions}
-    return [position for position, index in enumerate(stats.tasks.index) if index in wanted]
-
-
 def seconds_charged(stats: StageStats, cause: StageCause, diagnosis: Diagnosis) -> float:
     """A task cannot have cost more than the time by which it outlasted the others."""
-    tasks, times = stats.tasks, stats.compared("duration_ms")
-    attempts = _attempts(stats, diagnosis.blamed[:1])
+    tasks, times = stats.tasks, stats.durations
+    attempts = attempts_of(tasks, {tasks.index[diagnosis.blamed[0]]})
     began = min(tasks.launched_ms[p] for p in attempts)
     ended = max(tasks.launched_ms[p] + tasks.duration_ms[p] for p in attempts)
     longest = max(ended - began, *(tasks.duration_ms[p] for p in diagnosis.blamed))
     usual = 0 if 2 * len(diagnosis.blamed) > times.count else times.typical
     lost = stats.seconds_lost
     if cause.blames_machine:
-        others = set(stats.succeeded).difference(diagnosis.blamed)
-        others_ended = max(tasks.launched_ms[p] + tasks.duration_ms[p] for p in others or attempts)
+        blamed = set(diagnosis.blamed)
+        others = (p for p in stats.succeeded if p not in blamed)
+        others_ended = max(
+            (tasks.launched_ms[p] + tasks.duration_ms[p] for p in others), default=ended
+        )
         lost = max(lost, (stats.ended_ms - others_ended) / 1000)
     return round(max(min(lost, (longest - usual) / 1000), 0.0), 3)
 
 
-def _died(stats: StageStats, attempts: list[int]) -> bool:
-    """A retry that got by after running out of memory may not do so next time."""
+def _failures(stats: StageStats, positions: Sequence[int]) -> list[str]:
+    """What each failed attempt of these tasks said."""
+    if not stats.failed_tasks:
+        return []
     tasks = stats.tasks
-    failures = [tasks.failures.get(p, "") for p in attempts if tasks.state[p] == TaskState.FAILED]
+    attempts = attempts_of(tasks, {tasks.index[position] for position in positions})
+    return [tasks.failures.get(p, "") for p in attempts if tasks.state[p] == TaskState.FAILED]
+
+
+def _died(stats: StageStats, blamed: Sequence[int]) -> bool:
+    """A retry that got by after running out of memory may not do so next time."""
+    failures = _failures(stats, blamed)
     return bool(failures) and (stats.stage.state == "failed" or any(map(ran_out_of_room, failures)))
 
 
@@ -123,7 +129,7 @@ def _side(stats: StageStats, plan: StagePlan, task: int) -> Side | None:
     return plan.side_of(heaviest.step) if known else None
 
 
-def _task_evidence(stats: StageStats, attempts: Sequence[int], position: int) -> Iterator[Text]:
+def _task_evidence(stats: StageStats, position: int) -> Iterator[Text]:
     """What became of a blamed task: its time, garbage collection, spill and deaths."""
     tasks = stats.tasks
     yield _time_taken(stats, position)
@@ -134,21 +140,19 @@ def _task_evidence(stats: StageStats, attempts: Sequence[int], position: int) ->
     if tasks.spilled_bytes[position] > 0:
         size = show_bytes(tasks.spilled_bytes[position])
         yield tr("It spilled {size} to disk.", size=size)
-    if failed := [p for p in attempts if tasks.state[p] == TaskState.FAILED]:
-        # A death is often followed by failures to fetch what died with it.
-        reason = failure_kind(max((tasks.failures.get(p, "") for p in failed), key=ran_out_of_room))
+    if failed := _failures(stats, [position]):
         yield tr_n(
             "It failed once: {reason}.",
             "It failed {times} times: {reason}.",
             len(failed),
             times=len(failed),
-            reason=reason,
+            reason=failure_kind(failed),
         )
 
 
 def _time_taken(stats: StageStats, position: int) -> Text:
     taken = show_seconds(stats.tasks.duration_ms[position] / 1000)
-    durations = stats.compared("duration_ms")
+    durations = stats.durations
     median = show_seconds(durations.median / 1000)
     usual = tr(" (typically {median})", median=median) if durations.count > 1 else ""
     if stats.tasks.state[position] == TaskState.RUNNING:

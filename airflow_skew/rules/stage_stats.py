@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from array import array
 from collections import ChainMap, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from heapq import nsmallest
-from itertools import chain
+from itertools import chain, compress
 
 from airflow_skew.model.run import Execution, Run, Tasks, TaskState
 from airflow_skew.model.stages import Place
 from airflow_skew.model.text import Text, show_bytes, show_count, tr
 from airflow_skew.rules.failures import left_for_each, unfinished_suspects
 from airflow_skew.rules.sample import Sample
-from airflow_skew.rules.time_lost import Cluster, end_ms, seconds_lost
+from airflow_skew.rules.time_lost import Cluster
 from airflow_skew.spark.settings import Conf
 from airflow_skew.spark.versions import NEWEST, version_of
 from airflow_skew.stages.plans.place import COMBINING_METHODS, describe
-from airflow_skew.stages.plans.stage_plan import StagePlan
+from airflow_skew.stages.plans.stage_plan import StagePlan, Step
 
 LEAST_DELAY_MS = 1000  # for a task to count as slow
 _LONGEST_WARM_UP_MS = 10_000
@@ -33,18 +33,23 @@ class StageStats:
         self.plan, self.run, self.cluster = plan, run, cluster
         self.stage, self.tasks = plan.stage, plan.stage.tasks
         self.conf = conf_of(run, plan.execution)
-        self.ended_ms = end_ms(self.stage)
-        self.cores = cluster.cores(self.stage.submitted_ms, self.ended_ms)
+        self.ended_ms = cluster.end_ms(self.stage)
+        self.cores = cluster.cores(self.stage)
         self.succeeded = _succeeded(self.tasks)
-        self._samples: dict[tuple[str, int], Sample] = {}
+        self.failed_tasks = self.tasks.state.count(TaskState.FAILED)
+        self._samples: dict[tuple[int, int], Sample] = {}
 
-    def finished(self, column: str) -> Sample:
-        """A column of `Tasks`, over the tasks that succeeded."""
+    def finished(self, column: Sequence[int]) -> Sample:
+        """A value for each position in the tasks, over the tasks that succeeded."""
         return self._sample(column, self.succeeded)
 
-    def compared(self, column: str) -> Sample:
-        """A column of `Tasks`, over the peers."""
+    def compared(self, column: Sequence[int]) -> Sample:
+        """A value for each position in the tasks, over the peers."""
         return self._sample(column, self.peers)
+
+    @property
+    def durations(self) -> Sample:
+        return self.compared(self.tasks.duration_ms)
 
     @cached_property
     def place(self) -> Place:
@@ -52,40 +57,39 @@ class StageStats:
 
     @cached_property
     def seconds_lost(self) -> float:
-        return seconds_lost(self.stage, self.cores, self.cluster)
+        return self.cluster.seconds_lost(self.stage, self.cores)
 
     def seconds_lost_as_divided(self) -> float:
         """For a stage with no fault, which cannot use more cores than it has tasks."""
         cores = max(min(self.cores, self.stage.planned_tasks), 1)
-        return round(seconds_lost(self.stage, cores, self.cluster), 3)
+        return round(self.cluster.seconds_lost(self.stage, cores), 3)
 
     @cached_property
     def unfinished(self) -> list[int]:
         """The tasks that died or are overdue, and so may be what holds the stage up."""
-        return unfinished_suspects(self.stage, self.finished("duration_ms"))
+        return unfinished_suspects(self.stage, self.finished(self.tasks.duration_ms))
 
     @cached_property
     def peers(self) -> Sequence[int]:
         """The tasks that can be compared: of a union, those of the heaviest branch."""
         heaviest = self.plan.heaviest
         rows = (heaviest and heaviest.rows_by_task) or self.tasks.shuffle_read_records
+        chosen: Iterable[int] = self.succeeded
         if self.plan.is_union and max(rows, default=0) > 0:
-            return [p for p in self.succeeded if rows[p] > 0] + self.unfinished
-        return (
-            array("q", chain(self.succeeded, self.unfinished))
-            if self.unfinished
-            else self.succeeded
-        )
+            chosen = (p for p in self.succeeded if rows[p] > 0)
+        elif not self.unfinished:
+            return self.succeeded
+        return array("q", chain(chosen, self.unfinished))
 
     @cached_property
     def records(self) -> Sample:
         """Read from shuffles."""
-        return self._shuffled("records")
+        return self._shuffled(self.tasks.shuffle_read_records, "records")
 
     @cached_property
     def bytes(self) -> Sample:
         """Read from shuffles, compressed."""
-        return self._shuffled("bytes")
+        return self._shuffled(self.tasks.shuffle_read_bytes, "bytes")
 
     def load(self, position: int) -> int:
         """The records that a task read, from anywhere."""
@@ -117,11 +121,18 @@ class StageStats:
         return self.records.total >= 0.9 * self.written("records") > 0
 
     @property
+    def is_limited(self) -> bool:
+        return any(step.node.name == "CollectLimit" for step in self.plan.steps)
+
+    @property
+    def coalesce_to_one(self) -> Step | None:
+        return next((step for step in self.plan.steps if step.node.text == "Coalesce 1"), None)
+
+    @property
     def is_one_partition(self) -> bool:
         """By the plan's own choice, and not because AQE packed small partitions."""
         shuffled = self.partitions == 1 and bool(self.plan.heaviest or self.read_everything)
-        coalesced = any(step.node.text == "Coalesce 1" for step in self.plan.steps)
-        merged = coalesced or "CoalescedRDD" in self.stage.rdd_names
+        merged = self.coalesce_to_one is not None or "CoalescedRDD" in self.stage.rdd_names
         return shuffled or (merged and self.stage.planned_tasks == 1)
 
     @property
@@ -150,7 +161,7 @@ class StageStats:
     @property
     def has_slow_tasks(self) -> bool:
         """A quick first test. A union's branches do different work, so they must be told apart."""
-        durations = self.compared("duration_ms")
+        durations = self.durations
         stands_out = durations.max >= max(2 * durations.low, durations.low + LEAST_DELAY_MS)
         everyone = len(self.peers) == len(self.succeeded) + len(self.unfinished)
         return stands_out and not (self.plan.is_union and everyone)
@@ -171,12 +182,12 @@ class StageStats:
             return []
         times, loads = self.warm_times, self.loads
         # Tasks with nothing to read are no yardstick for those that had something.
-        working = times.where(lambda p: loads.column[p] or not loads.max)
+        working = times.where(lambda p: loads.column[p] > 0) if loads.zeros and loads.max else times
         usual = max(loads.typical_busy, 1)
         return [
             p
             for p in (self.slow_tasks if working.count > 1 else ())
-            if times.column[p] >= 3 * working.typical * max(loads.column[p] / usual, 1)
+            if times.column[p] >= 3 * working.typical * max(self.load(p) / usual, 1)
         ]
 
     @cached_property
@@ -185,7 +196,7 @@ class StageStats:
 
         It shows that even a few rows are worth spreading.
         """
-        times = self.finished("duration_ms") if self.plan.is_union else self.compared("duration_ms")
+        times = self.finished(self.tasks.duration_ms) if self.plan.is_union else self.durations
         if times.max < _STRAGGLER_MS or self.stage.attempt > 0 or self.cores == 1:
             return None
         task, cold = times.largest, self.cluster.is_first(self.stage)
@@ -197,23 +208,37 @@ class StageStats:
 
     @cached_property
     def loads(self) -> Sample:
+        """As `load` counts them. Most stages read only from shuffles, or only from a source."""
+        scanned = self.compared(self.tasks.input_records)
+        if not (scanned.max and self.records.max):
+            return scanned if scanned.max else self.records
         return Sample(self.peers, array("q", map(self.load, range(len(self.tasks)))))
+
+    def usual_per_record(self, column: Sequence[int], but: int) -> float:
+        """The median of a quantity for each record read, over all the peers but one."""
+        loads = self.loads
+        others = (p for p in self.peers if p != but and (loads.column[p] > 0 or not loads.max))
+        ratios = sorted(max(column[p], 0) / max(loads.column[p], 1) for p in others)
+        return ratios[(len(ratios) - 1) // 2] if ratios else 0
 
     @cached_property
     def warm_times(self) -> Sample:
         """The tasks' times, less the warm-up that an executor's first tasks share."""
-        tasks, usual = self.tasks, self.compared("duration_ms").typical
-        by_executor: dict[int, array[int]] = defaultdict(lambda: array("q"))
+        tasks, usual = self.tasks, self.durations.typical
+        by_executor: dict[int, array[int]] = defaultdict(lambda: array("i"))
         for position in self.peers:
             by_executor[tasks.executor[position]].append(position)
-        times = tasks.duration_ms[:]
+        warm_ups: dict[int, int] = {}
         for executor, positions in by_executor.items():
             cores = self.run.executors[executor].cores if executor >= 0 else 1
             first = nsmallest(cores, positions, key=tasks.launched_ms.__getitem__)
-            quickest = min(times[p] for p in first)
-            warm_up = min(max(quickest - usual, 0), _LONGEST_WARM_UP_MS)
-            for position in first:
-                times[position] -= warm_up
+            if (extra := min(tasks.duration_ms[p] for p in first) - usual) > 0:
+                warm_ups |= dict.fromkeys(first, min(extra, _LONGEST_WARM_UP_MS))
+        if not warm_ups:
+            return self.durations
+        times = tasks.duration_ms[:]
+        for position, warm_up in warm_ups.items():
+            times[position] -= warm_up
         return Sample(self.peers, times)
 
     def describe_load(self, position: int) -> Text:
@@ -261,21 +286,21 @@ class StageStats:
         columns = ((getattr(tasks, f"shuffle_write_{unit}"), tasks) for tasks in writers)
         return sum(sizes[p] for sizes, tasks in columns for p in _succeeded(tasks))
 
-    def _sample(self, column: str, positions: Sequence[int]) -> Sample:
-        key = (column, id(positions))  # usually the peers are the very tasks that succeeded
+    def _sample(self, column: Sequence[int], positions: Sequence[int]) -> Sample:
+        key = (id(column), id(positions))  # usually the peers are the very tasks that succeeded
         if key not in self._samples:
-            self._samples[key] = Sample(positions, getattr(self.tasks, column))
+            self._samples[key] = Sample(positions, column)
         return self._samples[key]
 
-    def _shuffled(self, unit: str) -> Sample:
-        name = f"shuffle_read_{unit}"
+    def _shuffled(self, read: array[int], unit: str) -> Sample:
+        """An unfinished task is given what must be left for it."""
         if not self.unfinished or not self._plans_to_read_everything():
-            return self.compared(name)
-        planned, column = self.stage.planned_tasks, getattr(self.tasks, name)[:]
-        left = left_for_each(len(self.unfinished), self.written(unit), self.finished(name), planned)
+            return self.compared(read)
+        planned, column = self.stage.planned_tasks, read[:]
+        left = left_for_each(len(self.unfinished), self.written(unit), self.finished(read), planned)
         for position in self.unfinished:
             column[position] = max(column[position], left)
-        return Sample(self.peers, column)
+        return self.compared(column)
 
     def _plans_to_read_everything(self) -> bool:
         """A retried stage, or one under a limit, runs only some of the partitions."""
@@ -291,6 +316,7 @@ def conf_of(run: Run, execution: Execution | None = None) -> Conf:
 
 
 def _succeeded(tasks: Tasks) -> Sequence[int]:
+    everyone = range(len(tasks))
     if tasks.state.count(TaskState.SUCCEEDED) == len(tasks):
-        return range(len(tasks))
-    return array("q", (p for p, state in enumerate(tasks.state) if state == TaskState.SUCCEEDED))
+        return everyone
+    return array("q", compress(everyone, map(TaskState.SUCCEEDED.__eq__, tasks.state)))

@@ -18,6 +18,7 @@ from airflow_skew.rules.causes.partition_size import partition_size
 from airflow_skew.rules.causes.rule_of_thumb import rule_of_thumb, signals_of
 from airflow_skew.rules.failures import job_failure
 from airflow_skew.rules.repeats import Occurrence, fold_repeats
+from airflow_skew.rules.sample import Sorted
 from airflow_skew.rules.stage_finding import finding_of, seconds_charged, severity_of
 from airflow_skew.rules.stage_stats import StageStats, conf_of
 from airflow_skew.rules.time_lost import Cluster
@@ -124,7 +125,7 @@ def _charted(report: Report, profiles: list[StageProfile]) -> set[tuple[int | No
 
 
 def _profile(stats: StageStats, blamed: Sequence[int]) -> StageProfile:
-    stage, times, given = stats.stage, stats.finished("duration_ms"), stats.conf.given
+    stage, times, given = stats.stage, stats.finished(stats.tasks.duration_ms), stats.conf.given
     in_seconds = Spread(times.median / 1000, times.max / 1000, times.total / 1000)
     return StageProfile(
         stage_id=stage.stage_id,
@@ -132,13 +133,13 @@ def _profile(stats: StageStats, blamed: Sequence[int]) -> StageProfile:
         tasks=len(stats.succeeded),
         name=stage.name,
         state=stage.state,
-        failed_tasks=stats.tasks.state.count(TaskState.FAILED),
+        failed_tasks=stats.failed_tasks,
         seconds=max((stage.completed_ms or stats.ended_ms) - stage.submitted_ms, 0) / 1000,
         cores=stats.cores,
         task_seconds=in_seconds if times.count else None,
-        shuffle_read_records=stats.finished("shuffle_read_records").spread,
-        shuffle_read_bytes=stats.finished("shuffle_read_bytes").spread,
-        input_records=stats.finished("input_records").spread,
+        shuffle_read_records=stats.finished(stats.tasks.shuffle_read_records).spread,
+        shuffle_read_bytes=stats.finished(stats.tasks.shuffle_read_bytes).spread,
+        input_records=stats.finished(stats.tasks.input_records).spread,
         signals=signals_of(stats),
         place=stats.place,
         settings={name: given[name] for name in _REPORTED_SETTINGS if name in given},
@@ -148,23 +149,24 @@ def _profile(stats: StageStats, blamed: Sequence[int]) -> StageProfile:
 
 def _with_charts(profile: StageProfile, stats: StageStats) -> StageProfile:
     durations, everyone = stats.tasks.duration_ms, range(len(stats.tasks))
-    ordered = sorted(durations[p] for p in chain(stats.succeeded, stats.unfinished))
+    ordered = Sorted(map(durations.__getitem__, chain(stats.succeeded, stats.unfinished)))
     shown = {
         *nlargest(_TIMELINE_SLOWEST, everyone, key=durations.__getitem__),
-        *_evenly_spaced(everyone, _TIMELINE_OTHERS),
+        *_evenly_spaced(len(everyone), _TIMELINE_OTHERS),
     }
     in_order = sorted(shown, key=stats.tasks.launched_ms.__getitem__)
     return replace(
         profile,
-        sorted_task_seconds=tuple(ms / 1000 for ms in _evenly_spaced(ordered, _RANKS)),
+        sorted_task_seconds=tuple(ordered[r] / 1000 for r in _evenly_spaced(ordered.count, _RANKS)),
         timeline=tuple(_span(stats, position) for position in in_order),
     )
 
 
-def _evenly_spaced(values: Sequence[int], count: int) -> Sequence[int]:
-    if len(values) <= count:
-        return values
-    return [values[rank * (len(values) - 1) // (count - 1)] for rank in range(count)]
+def _evenly_spaced(size: int, count: int) -> Sequence[int]:
+    """At most `count` numbers of `range(size)`, with both of its ends."""
+    if size <= count:
+        return range(size)
+    return [step * (size - 1) // (count - 1) for step in range(count)]
 
 
 def _span(stats: StageStats, position: int) -> TaskSpan:

@@ -4,30 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from itertools import accumulate
 from operator import add
 
 from airflow_skew.model.run import Run, Stage, Tasks, TaskState
-
-
-def end_ms(stage: Stage) -> int:
-    """When its last task ended, leaving out copies that Spark killed after the stage was over."""
-    tasks, over = stage.tasks, stage.completed_ms
-    ends = map(add, tasks.launched_ms, tasks.duration_ms)
-    if over and tasks.state.count(TaskState.SUCCEEDED) < len(tasks):
-        states = zip(ends, tasks.state, strict=True)
-        return max(end if s == TaskState.SUCCEEDED else min(end, over) for end, s in states)
-    return max(ends, default=over or stage.submitted_ms)
-
-
-def work_ms(tasks: Tasks, start: int, end: int) -> int:
-    """The task time that falls between two moments."""
-    return sum(
-        min(launched + duration, end) - max(launched, start)
-        for launched, duration in zip(tasks.launched_ms, tasks.duration_ms, strict=True)
-        if launched + duration > start and launched < end
-    )
+from airflow_skew.rules.failures import one_attempt_each
 
 
 class Cluster:
@@ -42,52 +24,74 @@ class Cluster:
                 changes[executor.removed_ms] -= slots
         self._moments = sorted(changes)
         self._cores = list(accumulate(changes[moment] for moment in self._moments))
-        self._spans = sorted(
-            ((s.submitted_ms, end_ms(s), s) for s in run.stages), key=lambda s: s[0]
-        )
-        self._reached = list(accumulate((ended for _, ended, _ in self._spans), max))
-        self.busy_seconds = sum(self._busy_ms()) / 1000
+        self._ends = {id(stage): _end_ms(stage) for stage in run.stages}
+        self._stages = sorted(run.stages, key=lambda stage: stage.submitted_ms)
+        self._reached = list(accumulate(map(self.end_ms, self._stages), max))
+        self.busy_seconds = busy_seconds((s.submitted_ms, self.end_ms(s)) for s in self._stages)
 
-    def cores(self, start: int, end: int) -> int:
+    def end_ms(self, stage: Stage) -> int:
+        return self._ends[id(stage)]
+
+    def cores(self, stage: Stage) -> int:
         """The most that were there at once, as idle executors are released behind a slow task."""
+        start, end = stage.submitted_ms, self.end_ms(stage)
         first, last = bisect_right(self._moments, start), bisect_right(self._moments, end)
         return max([1, *self._cores[max(first - 1, 0) : last]])
 
     def is_first(self, stage: Stage) -> bool:
         return stage.submitted_ms < self._reached[0]
 
-    def cores_taken(self, stage: Stage, start: int, end: int) -> float:
+    def seconds_lost(self, stage: Stage, cores: int) -> float:
+        """Until its last task starts a stage keeps its cores busy, so the loss is in the tail."""
+        start, end = _last_start(stage), self.end_ms(stage)
+        if end <= start:
+            return 0.0
+        work = _work_ms(stage.tasks, start, end)
+        lost = end - start - work / cores
+        if lost >= 1000:  # below a second it is not worth a look at the other stages
+            free = max(cores - self._cores_taken(stage, start, end), 1)
+            lost = end - start - work / free
+        return max(lost, 0) / 1000
+
+    def _cores_taken(self, stage: Stage, start: int, end: int) -> float:
         """How many cores other stages used between two moments, on average."""
         first = bisect_right(self._reached, start)
-        last = bisect_right(self._spans, end, key=lambda span: span[0])
-        others = (s for _, ended, s in self._spans[first:last] if ended > start)
-        return sum(work_ms(s.tasks, start, end) for s in others if s is not stage) / (end - start)
-
-    def _busy_ms(self) -> Iterator[int]:
-        for (began, ended, _), reached in zip(self._spans, [0, *self._reached], strict=False):
-            yield max(ended - max(began, reached), 0)
+        last = bisect_right(self._stages, end, key=lambda other: other.submitted_ms)
+        others = (s for s in self._stages[first:last] if s is not stage and self.end_ms(s) > start)
+        return sum(_work_ms(other.tasks, start, end) for other in others) / (end - start)
 
 
-def seconds_lost(stage: Stage, cores: int, cluster: Cluster) -> float:
-    """Until its last task starts a stage keeps its cores busy, so all the loss is in the tail."""
-    tasks = stage.tasks
-    start, end = _last_start(stage), end_ms(stage)
-    if end <= start:
-        return 0.0
-    work = work_ms(tasks, start, end)
-    lost = end - start - work / cores
-    if lost >= 1000:  # below a second it is not worth a look at the other stages
-        free = max(cores - cluster.cores_taken(stage, start, end), 1)
-        lost = end - start - work / free
-    return max(lost, 0) / 1000
+def busy_seconds(spans: Iterable[tuple[int, int]]) -> float:
+    """The time that any of the spans covers. Each is a start and an end, in milliseconds."""
+    busy_ms = until = 0
+    for start, end in sorted(spans):
+        busy_ms += max(end - max(start, until), 0)
+        until = max(until, end)
+    return busy_ms / 1000
+
+
+def _end_ms(stage: Stage) -> int:
+    """When its last task ended, leaving out copies that Spark killed after the stage was over."""
+    tasks, over = stage.tasks, stage.completed_ms
+    ends = map(add, tasks.launched_ms, tasks.duration_ms)
+    if over and tasks.state.count(TaskState.SUCCEEDED) < len(tasks):
+        states, succeeded = zip(ends, tasks.state, strict=True), TaskState.SUCCEEDED
+        return max(end if state == succeeded else min(end, over) for end, state in states)
+    return max(ends, default=over or stage.submitted_ms)
+
+
+def _work_ms(tasks: Tasks, start: int, end: int) -> int:
+    """The task time that falls between two moments."""
+    return sum(
+        min(launched + duration, end) - max(launched, start)
+        for launched, duration in zip(tasks.launched_ms, tasks.duration_ms, strict=True)
+        if launched + duration > start and launched < end
+    )
 
 
 def _last_start(stage: Stage) -> int:
     """Of a first attempt: retries and speculative copies are part of the tail."""
-    tasks = stage.tasks
+    tasks, launched = stage.tasks, stage.tasks.launched_ms
     if len(tasks) <= stage.planned_tasks and not tasks.failures:
-        return max(tasks.launched_ms, default=stage.submitted_ms)
-    first: dict[int, int] = {}
-    for index, launched in zip(tasks.index, tasks.launched_ms, strict=True):
-        first[index] = min(launched, first.get(index, launched))
-    return max(first.values())
+        return max(launched, default=stage.submitted_ms)
+    return max(map(launched.__getitem__, one_attempt_each(tasks, lambda p: -launched[p])))

@@ -7,7 +7,6 @@ import re
 from airflow_skew.model.text import show_count, tr
 from airflow_skew.rules.cause import Diagnosis, StageCause
 from airflow_skew.rules.explosions import find_explosion, outgrown
-from airflow_skew.rules.sample import Sample
 from airflow_skew.rules.stage_stats import StageStats
 from airflow_skew.stages.plans import nodes
 from airflow_skew.stages.plans.expressions import column_names
@@ -25,13 +24,13 @@ def _diagnose(stats: StageStats) -> Diagnosis | None:
     call = next(iter(nodes.functions_of(node)), "")
     function = re.match(r"\w+(?=\()", call)
     name = function[0] if function else nodes.name_of(node)
-    usual = Sample(stats.peers, explosion.rows).typical_busy
+    usual = explosion.rows.typical_busy
     evidence = tr(
         "Task {index} read {read} records, and {function} made {made} rows of them{usual}.",
         index=stats.tasks.index[task],
         read=show_count(stats.load(task)),
         function=name,
-        made=show_count(explosion.rows[task]),
+        made=show_count(explosion.rows.column[task]),
         usual=tr(" (typically {median})", median=show_count(usual)) if usual else "",
     )
     plan = stats.plan.at(explosion.step)
@@ -42,7 +41,7 @@ def _from_rows_written(stats: StageStats) -> Diagnosis | None:
     """The job's own functions have no metrics, but what the task wrote is counted."""
     if not stats.slow_tasks or any(nodes.is_join(step.node) for step in stats.plan.steps):
         return None
-    for column in ("shuffle_write_records", "output_records"):
+    for column in (stats.tasks.shuffle_write_records, stats.tasks.output_records):
         written = stats.compared(column)
         least = max(5 * written.typical_busy, _LEAST_ROWS)
         large = [p for p in stats.slow_tasks if written.column[p] >= least]

@@ -68,12 +68,12 @@ def _costly_tasks(stats: StageStats) -> list[int]:
         heavy = records.at_least(max(3 * records.typical_busy, _HOT_RECORDS))
     else:
         heavy = [] if stats.straggler is None else records.outliers(_COSTLY_RECORDS)
-    return heavy if stats.compared("duration_ms").largest in heavy else []
+    return heavy if stats.durations.largest in heavy else []
 
 
 def _in_buckets(stats: StageStats) -> Diagnosis | None:
     """With no shuffle, a task reads the bucket or the cached partition that its keys are in."""
-    read, sizes = stats.compared("input_records"), stats.compared("input_bytes")
+    read, sizes = stats.compared(stats.tasks.input_records), stats.compared(stats.tasks.input_bytes)
     if read.count < 2 or (read.max < _HOT_RECORDS and sizes.max < _HOT_BYTES):
         return None
     plans = list(stats.plan.bucketed_scans())

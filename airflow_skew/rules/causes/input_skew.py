@@ -21,7 +21,10 @@ _UNSPLITTABLE = (".gz", ".zst", ".zstd", ".lz4", ".snappy", ".deflate")
 
 
 def _diagnose(stats: StageStats) -> Diagnosis | None:
-    records, sizes = stats.compared("input_records"), stats.compared("input_bytes")
+    records, sizes = (
+        stats.compared(stats.tasks.input_records),
+        stats.compared(stats.tasks.input_bytes),
+    )
     # Few rows count too when the stage waited for a task that had far more than the others.
     waited = records.count > 1 and stats.straggler == records.largest and records.typical_busy > 0
     least = _COSTLY_RECORDS if waited else _LARGE_RECORDS
@@ -40,8 +43,7 @@ def _diagnose(stats: StageStats) -> Diagnosis | None:
 def _uneven_readers(stats: StageStats, read: Sample, floor: int, scan: StageInput) -> list[int]:
     costly = stats.is_costly
     if not read.typical_busy:
-        limited = any(step.node.name == "CollectLimit" for step in stats.plan.steps)
-        could_share = stats.cores > 1 and not limited and stats.stage.attempt == 0
+        could_share = stats.cores > 1 and not stats.is_limited and stats.stage.attempt == 0
         alone = could_share and (costly or _cannot_be_split(stats, read.largest, scan))
         return [read.largest] if alone else []
     if costly and 2 * read.zeros >= read.count:  # such as a few huge row groups, cut in vain

@@ -21,7 +21,7 @@ def _diagnose(stats: StageStats) -> Diagnosis | None:
             "Task {index} read {read} records, and its join made {made} rows of them.",
             index=stats.tasks.index[task],
             read=show_count(stats.load(task)),
-            made=show_count(explosion.rows[task]),
+            made=show_count(explosion.rows.column[task]),
         )
     ]
     columns: tuple[str, ...] = ()

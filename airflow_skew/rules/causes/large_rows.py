@@ -34,39 +34,38 @@ def _in_shuffle(stats: StageStats) -> Diagnosis | None:
         heavy = [
             p for p in heavy if sizes.column[p] >= KB * records.column[p] or p in stats.slow_tasks
         ]
+    elif heavy and records.outliers(_HOT_RECORDS):
+        return None
     blamed = _wide(stats, sizes, heavy)
     if not blamed:
         return None
-    if records.count >= ENOUGH_TASKS and records.outliers(_HOT_RECORDS):
-        return None
     # One side of a join can be much wider than the other, so each is weighed by its own rows.
     for shuffle in shuffles:
-        rows = Sample(stats.peers, shuffle.rows_by_task or records.column)
+        rows = stats.compared(shuffle.rows_by_task or records.column)
         if rows.column[blamed[0]] > 2 * rows.typical_busy + 100:
             return None
     return Diagnosis(blamed, (stats.describe_read(blamed[0]),))
 
 
 def _elsewhere(stats: StageStats) -> Diagnosis | None:
-    read = stats.compared("input_bytes")
-    tasks = stats.slow_for_their_load or read.outliers(_LARGE_INPUT)
-    if not tasks or stats.plan.is_union:
+    tasks = stats.tasks
+    suspects = stats.slow_for_their_load or stats.compared(tasks.input_bytes).outliers(_LARGE_INPUT)
+    if not suspects or stats.plan.is_union:
         return None
-    measures = {
-        "input_bytes": tr("read"),
-        "shuffle_write_bytes": tr("wrote"),
-        "output_bytes": tr("wrote"),
-        "spilled_bytes": tr("spilled"),
-        "peak_memory": tr("held in memory"),
-    }
-    for column, verb in measures.items():
+    measures = [(tasks.input_bytes, MB, tr("read"))]
+    if _keeps_rows(stats, suspects[0]):
+        measures += [
+            (tasks.shuffle_write_bytes, MB, tr("wrote")),
+            (tasks.output_bytes, MB, tr("wrote")),
+            (tasks.spilled_bytes, MB, tr("spilled")),
+            (tasks.peak_memory, _LARGE_INPUT, tr("held in memory")),
+        ]
+    for column, least, verb in measures:
+        large = [p for p in suspects if column[p] >= max(least, _WIDE_ROW * stats.load(p))]
+        if not large:
+            continue
         sizes = stats.compared(column)
-        if column != "input_bytes" and not _keeps_rows(stats, tasks[0]):
-            return None
-        least = max(
-            _TIMES_WIDER * sizes.typical_busy, _LARGE_INPUT if column == "peak_memory" else MB
-        )
-        heavy = [p for p in tasks if sizes.column[p] >= max(least, _WIDE_ROW * stats.load(p))]
+        heavy = [p for p in large if column[p] >= _TIMES_WIDER * sizes.typical_busy]
         even = [p for p in heavy if stats.load(p) <= 2 * stats.loads.typical_busy]
         if blamed := _wide(stats, sizes, even):
             evidence = tr(
@@ -81,7 +80,7 @@ def _elsewhere(stats: StageStats) -> Diagnosis | None:
 
 def _keeps_rows(stats: StageStats, task: int) -> bool:
     """Whether the bytes past the scan cannot be those of more rows, or of more groups."""
-    written = (stats.compared(name) for name in ("shuffle_write_records", "output_records"))
+    written = map(stats.compared, (stats.tasks.shuffle_write_records, stats.tasks.output_records))
     if any(rows.column[task] > 2 * rows.typical_busy for rows in written):
         return False
     return not any(nodes.is_aggregate(step.node) for step in stats.plan.steps)
@@ -90,10 +89,8 @@ def _keeps_rows(stats: StageStats, task: int) -> bool:
 def _wide(stats: StageStats, sizes: Sample, tasks: Sequence[int]) -> list[int]:
     if not tasks:
         return []
-    loads = stats.loads.column
-    widths = sorted(sizes.column[p] / loads[p] for p in stats.peers if loads[p] and p != tasks[0])
-    usual = widths[(len(widths) - 1) // 2] if widths else 0
-    return [p for p in tasks if sizes.column[p] >= _TIMES_WIDER * usual * loads[p] > 0]
+    usual = stats.usual_per_record(sizes.column, but=tasks[0])
+    return [p for p in tasks if sizes.column[p] >= _TIMES_WIDER * usual * stats.load(p) > 0]
 
 
 CAUSE = StageCause(

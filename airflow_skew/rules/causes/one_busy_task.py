@@ -6,6 +6,8 @@ by one task; or the other tasks got few rows.
 
 from __future__ import annotations
 
+from itertools import chain
+
 from airflow_skew.model.text import show_bytes, show_count, tr
 from airflow_skew.rules.cause import Diagnosis, StageCause
 from airflow_skew.rules.stage_stats import StageStats
@@ -15,15 +17,15 @@ def _diagnose(stats: StageStats) -> Diagnosis | None:
     task = stats.straggler
     if task is None:
         return None
-    durations = stats.tasks.duration_ms
-    others = [durations[p] for p in (*stats.succeeded, *stats.unfinished) if p != task]
-    if 3 * max(others, default=0) > durations[task]:
+    durations, everyone = stats.tasks.duration_ms, (stats.succeeded, stats.unfinished)
+    if any(3 * durations[p] > durations[task] for p in chain(*everyone) if p != task):
         return None
-    if not others and not _could_be_shared(stats, task):
+    alone = sum(map(len, everyone)) == 1
+    if alone and not _could_be_shared(stats, task):
         return None
     if stats.plan.is_union and not stats.is_costly:  # its branches are seldom alike
         return None
-    if not others and stats.is_coalesced:
+    if alone and stats.is_coalesced:
         evidence = tr(
             "AQE packed all {partitions} partitions ({rows} records, {size}) into one task, "
             "with {cores} cores at hand.",
@@ -37,7 +39,9 @@ def _diagnose(stats: StageStats) -> Diagnosis | None:
         "Task {index} had {rows} of the stage's {total} records, with {cores} cores at hand.",
         index=stats.tasks.index[task],
         rows=show_count(stats.load(task)),
-        total=show_count(sum(map(stats.load, {*stats.succeeded, task}))),
+        total=show_count(
+            stats.load(task) + sum(stats.load(p) for p in stats.succeeded if p != task)
+        ),
         cores=stats.cores,
     )
     return Diagnosis([task], (evidence,))
@@ -47,9 +51,8 @@ def _could_be_shared(stats: StageStats, task: int) -> bool:
     """Of a stage of one task. Reading a small table, or a first few rows, often takes seconds."""
     if stats.is_coalesced:
         return stats.load(task) != 1
-    limited = any(step.node.name == "CollectLimit" for step in stats.plan.steps)
     waits_for_database = any(each.format == "jdbc" for each in stats.place.inputs)
-    return stats.is_costly and stats.load(task) > 1 and not (limited or waits_for_database)
+    return stats.is_costly and stats.load(task) > 1 and not (stats.is_limited or waits_for_database)
 
 
 CAUSE = StageCause(

@@ -13,14 +13,13 @@ from airflow_skew.model.text import Text, tr
 from airflow_skew.rules.cause import Diagnosis, StageCause
 from airflow_skew.rules.coalescing import ENOUGH_TASKS
 from airflow_skew.rules.stage_stats import StageStats
+from airflow_skew.spark.joins import join_type
 from airflow_skew.stages.plans import nodes
 from airflow_skew.stages.plans.expressions import column_names
 from airflow_skew.stages.plans.stage_plan import Step
 
 # Steps and functions that can be slow for some values by themselves.
-_COSTLY = re.compile(
-    r"UDF|Python|Pandas|Arrow|Map[EP]|regexp|RLIKE|json|xpath|reflect|lambda|Generate"
-)
+_COSTLY = r"UDF|Python|Pandas|Arrow|Map[EP]|regexp|RLIKE|json|xpath|reflect|lambda|Generate"
 _MS_A_RECORD = 0.02  # several times what a join takes for a record with few matches
 
 
@@ -41,17 +40,17 @@ def _compares(stats: StageStats, join: Step, task: int) -> bool:
     loads, alone = stats.loads, len(stats.peers) == 1
     if not any(nodes.join_keys_of(join.node)):
         # A nested loop gives each row the same work, unless it stops at a row's first match.
-        if not alone and nodes.join_type_of(join.node) not in ("LeftSemi", "LeftAnti"):
+        if not alone and join_type(nodes.join_type_of(join.node)) not in ("semi", "anti"):
             return False
     elif loads.count >= ENOUGH_TASKS and not stats.is_coalesced:
-        extra = loads.column[task] - loads.typical
+        extra = stats.load(task) - loads.typical
         if stats.shuffled_by_key and extra > max(5 * loads.scatter, 0.02 * loads.typical, 100):
             return True
     others = (step.node for step in stats.plan.steps if step is not join)
-    if any(_COSTLY.search(node.text) for node in others if not nodes.is_scan(node)):
+    if any(re.search(_COSTLY, node.text) for node in others if not nodes.is_scan(node)):
         return False
-    cpu = stats.compared("cpu_ms")
-    usual = _MS_A_RECORD * loads.column[task] if alone else 3 * cpu.typical_busy
+    cpu = stats.compared(stats.tasks.cpu_ms)
+    usual = _MS_A_RECORD * stats.load(task) if alone else 3 * cpu.typical_busy
     return cpu.column[task] >= max(usual, stats.tasks.duration_ms[task] / 4)
 
 

@@ -12,6 +12,7 @@ from airflow_skew.model import Finding, StageProfile
 from airflow_skew.model.stages import Signals, StageLimits
 from airflow_skew.model.text import joined, tr
 from airflow_skew.rules.cause import Cause
+from airflow_skew.rules.sample import Sample
 from airflow_skew.rules.stage_stats import StageStats
 
 # People state these limits as "3 or more", and the others as "over 30%".
@@ -39,14 +40,15 @@ def rule_of_thumb(profile: StageProfile, limits: StageLimits) -> Finding | None:
 def signals_of(stats: StageStats) -> Signals:
     if not stats.succeeded:
         return Signals()
-    times, shuffled = stats.finished("duration_ms"), stats.finished("shuffle_read_bytes")
-    read, slowest, tasks = stats.finished("input_records"), times.largest, stats.tasks
+    tasks = stats.tasks
+    times, shuffled = stats.finished(tasks.duration_ms), stats.finished(tasks.shuffle_read_bytes)
+    read, slowest = stats.finished(tasks.input_records), times.largest
     return Signals(
         time_ratio=_ratio(times.max, times.median),
         shuffle_ratio=_ratio(shuffled.max, shuffled.median),
         shuffle_top_two_ratio=_ratio(shuffled.max, shuffled.second),
         input_ratio=_ratio(read.max, read.median),
-        time_deviation=_ratio(_deviation_ms(stats), times.total / times.count),
+        time_deviation=_ratio(_deviation(times), times.total / times.count),
         gc_share=_ratio(min(tasks.gc_ms[slowest], tasks.run_ms[slowest]), tasks.run_ms[slowest]),
         spilled_bytes=tasks.spilled_bytes[slowest] if tasks.spilled_bytes[slowest] >= 0 else None,
     )
@@ -56,10 +58,8 @@ def _ratio(value: float, yardstick: float) -> float | None:
     return round(value / yardstick, 3) if value >= 0 and yardstick > 0 else None
 
 
-def _deviation_ms(stats: StageStats) -> float:
-    times = stats.finished("duration_ms")
-    values = times.values()
-    squares = sum(map(mul, values, values))
+def _deviation(times: Sample) -> float:
+    squares = sum(map(mul, times.values(), times.values()))
     return sqrt(max(squares * times.count - times.total**2, 0)) / times.count
 
 

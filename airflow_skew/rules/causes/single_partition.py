@@ -28,7 +28,7 @@ def _diagnose(stats: StageStats) -> Diagnosis | None:
         rows=show_count(rows),
         cores=stats.cores,
     )
-    merge = next((s for s in stats.plan.steps if s.node.text == "Coalesce 1"), None)
+    merge = stats.coalesce_to_one
     shuffled_to_one = shuffle and stats.partitions == 1
     plan = stats.plan.at(merge) if merge and not shuffled_to_one else None
     return Diagnosis([task], (evidence,), plan, harmless=stats.cores == 1)

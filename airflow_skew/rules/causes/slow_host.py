@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from airflow_skew.model.text import show_count, tr
 from airflow_skew.rules.cause import Diagnosis, StageCause
-from airflow_skew.rules.sample import Sample
+from airflow_skew.rules.sample import Sample, Sorted
 from airflow_skew.rules.stage_stats import LEAST_DELAY_MS, StageStats
 
 
@@ -55,7 +55,7 @@ def _slow_on(stats: StageStats, times: Sample, chosen: list[bool]) -> list[int]:
 
 
 def _median_load(stats: StageStats, positions: Sequence[int]) -> int:
-    return sorted(map(stats.load, positions))[len(positions) // 2]
+    return Sorted(map(stats.loads.column.__getitem__, positions))[len(positions) // 2]
 
 
 CAUSE = StageCause(
