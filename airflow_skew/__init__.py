@@ -6,34 +6,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from airflow_skew.dags import skew_checks_dag
-    from airflow_skew.hooks.skew import SkewHook
-    from airflow_skew.hooks.spark_history import SparkHistoryHook
-    from airflow_skew.notifications.apprise import AppriseSkewNotifier
-    from airflow_skew.notifications.base import SkewNotifier
-    from airflow_skew.notifications.dingtalk import DingTalkSkewNotifier
-    from airflow_skew.notifications.slack import SlackSkewNotifier
-    from airflow_skew.operators.skew_check import SkewCheckOperator
-    from airflow_skew.operators.skew_scan import SkewDigestOperator, SkewScanOperator
-    from airflow_skew.provider.tags import spark_tags
-    from airflow_skew.sensors.stage_skew import StageSkewSensor
+    from airflow_skew.dags import skew_checks_dag as skew_checks_dag
+    from airflow_skew.hooks.skew import SkewHook as SkewHook
+    from airflow_skew.hooks.spark_history import SparkHistoryHook as SparkHistoryHook
+    from airflow_skew.notifications.apprise import AppriseSkewNotifier as AppriseSkewNotifier
+    from airflow_skew.notifications.base import SkewNotifier as SkewNotifier
+    from airflow_skew.notifications.dingtalk import DingTalkSkewNotifier as DingTalkSkewNotifier
+    from airflow_skew.notifications.slack import SlackSkewNotifier as SlackSkewNotifier
+    from airflow_skew.operators.skew_check import SkewCheckOperator as SkewCheckOperator
+    from airflow_skew.operators.skew_scan import SkewDigestOperator as SkewDigestOperator
+    from airflow_skew.operators.skew_scan import SkewScanOperator as SkewScanOperator
+    from airflow_skew.provider.tags import spark_tags as spark_tags
+    from airflow_skew.sensors.stage_skew import StageSkewSensor as StageSkewSensor
 
 __version__ = "0.1.0"
-
-__all__ = [
-    "AppriseSkewNotifier",
-    "DingTalkSkewNotifier",
-    "SkewCheckOperator",
-    "SkewDigestOperator",
-    "SkewHook",
-    "SkewNotifier",
-    "SkewScanOperator",
-    "SlackSkewNotifier",
-    "SparkHistoryHook",
-    "StageSkewSensor",
-    "skew_checks_dag",
-    "spark_tags",
-]
 
 # Lazy, so that the command line and a cluster without Airflow can import the package.
 _MODULES = {
@@ -50,6 +36,7 @@ _MODULES = {
     "skew_checks_dag": "dags",
     "spark_tags": "provider.tags",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

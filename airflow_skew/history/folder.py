@@ -77,11 +77,8 @@ class Folder:
     def documents(self, path: str) -> dict[str, object]:
         """The JSON files at any depth below the path, each with a stamp that changes if it does."""
         with self._errors(), suppress(FileNotFoundError):
-            return {
-                file.rpartition(f"{_LAYOUT}/")[2]: stamp
-                for file, stamp in self._files(f"{self._root}/{path}")
-                if file.endswith(".json")
-            }
+            files = self._json_files(f"{self._root}/{path}")
+            return {file.rpartition(f"{_LAYOUT}/")[2]: stamp for file, stamp in files}
         return {}
 
     def remove(self, path: str) -> None:
@@ -91,17 +88,18 @@ class Folder:
     def describe(self, path: str) -> str:
         return f"{self.name.rstrip('/')}/{_LAYOUT}/{path}"
 
-    def _files(self, folder: str) -> Iterator[tuple[str, object]]:
+    def _json_files(self, folder: str) -> Iterator[tuple[str, object]]:
         if not isinstance(self._fs, LocalFileSystem):
             self._fs.invalidate_cache()
             for file, info in self._fs.find(folder, detail=True).items():
-                yield file, (info["size"], info.get("mtime", info.get("ETag")))
+                if file.endswith(".json"):
+                    yield file, (info["size"], info.get("mtime", info.get("ETag")))
             return
         # On a disk, fsspec's own walk would be half of the overview's time.
         with suppress(FileNotFoundError):  # it has no report, or was just pruned
             for entry in list(os.scandir(folder)):
                 if entry.is_dir():
-                    yield from self._files(entry.path)
+                    yield from self._json_files(entry.path)
                 elif entry.name.endswith(".json"):
                     yield entry.path, (entry.stat().st_size, entry.stat().st_mtime)
 

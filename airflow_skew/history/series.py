@@ -67,7 +67,7 @@ def all_series(summaries: Iterable[Summary]) -> list[Series]:
     for run in summaries:
         task = (run.origin.dag_id, run.origin.task_id) if run.origin else (undated(run.subject),)
         tasks[*task, run.kind].append(run)
-    return sorted((series for runs in tasks.values() for series in _of_task(runs)), key=worst_first)
+    return sorted((series for runs in tasks.values() for series in _of_task(runs)), key=_rank)
 
 
 def named_keys(jobs: Iterable[Series], checks: Iterable[Series]) -> list[Series]:
@@ -81,7 +81,7 @@ def named_keys(jobs: Iterable[Series], checks: Iterable[Series]) -> list[Series]
     ]
 
 
-def worst_first(series: Series) -> tuple[int, float]:
+def _rank(series: Series) -> tuple[int, float]:
     return WORST_FIRST.index(series.status), -(series.values or [0])[-1]
 
 

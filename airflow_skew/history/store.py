@@ -140,18 +140,18 @@ class HistoryStore:
 
     def reports_of(self, instance: Origin) -> dict[datetime, Report]:
         """Those of the task instance's recent tries, by when they were written."""
-        names: dict[str, DocumentName] = {}
+        paths: list[str] = []
         for day in reversed(self._days()):
             listing = self._list(_day_folder(day, instance.dag_id, instance.task_id))
             own = [p for p in listing if DocumentName.of(p).instance == _instance_id(instance)]
-            if names and not own:
+            if paths and not own:
                 break
-            names |= {path: DocumentName.of(path) for path in own}
-        reports = dict(self._read(list(names), _parse))
+            paths += own
+        reports = dict(self._read(paths, _parse))
         return {
-            name.written_at: reports.get(path)
+            DocumentName.of(path).written_at: reports.get(path)
             or Report.unknown("keys", instance.task_id, self._why(path))
-            for path, name in names.items()
+            for path in paths
         }
 
     def before(self, report: Report) -> list[Report]:
@@ -166,13 +166,8 @@ class HistoryStore:
         )
         return self.whole(s for s in _once_each(found) if _run(s) != _run(report))
 
-    def newest_unreadable(self, *, since: date | None = None) -> list[str]:
-        """Each document that is the newest of its series and cannot be read, with the reason.
-
-        Without `since`, it answers for the documents that this store's queries have met.
-        """
-        if since is not None:
-            self._summaries(self._since(since, None))
+    def newest_unreadable(self) -> list[str]:
+        """Each unreadable document that a query met and that ends its series, with the reason."""
         return [f"{self.folder.describe(p)}: {self._damage[p].en}" for p in self._newest_damaged()]
 
     def prune(self, *, keep_days: int) -> None:

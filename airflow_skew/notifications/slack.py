@@ -15,7 +15,7 @@ from airflow_skew.model import InputError, UnavailableError
 from airflow_skew.notifications.base import SkewNotifier
 from airflow_skew.provider.connections import base_url, get_connection
 from airflow_skew.provider.delivery import post
-from airflow_skew.render.chat import Message, Section, fenced, one_line
+from airflow_skew.render.chat import Message, Section, one_line
 
 __all__ = ["SlackSkewNotifier"]
 
@@ -82,7 +82,7 @@ def _blocks(
     unknown = tuple(owner for owner, mention in owners.items() if not mention)
     lines = replace(section, owners=unknown).lines(message.language)
     yield {"type": "section", "text": _plain("\n".join(lines), _SECTION)}
-    if section.code and len(code := _escape(fenced(section.code))) <= _SECTION:
+    if section.code and len(code := _escape(_fenced(section.code))) <= _SECTION:
         yield _markup(code)
     links = [f"<{_escape(url)}|{label}>" for label, url in section.links]
     if live := [*links, *filter(None, owners.values())]:
@@ -97,6 +97,11 @@ def _mention(name: str) -> str:
     if not _ID.fullmatch(name):
         return ""
     return f"<!subteam^{name}>" if name.startswith("S") else f"<@{name}>"
+
+
+def _fenced(code: str) -> str:
+    """A zero-width space keeps backticks in the code from closing the fence."""
+    return "```\n" + re.sub("`(?=``)", "`\u200b", code) + "\n```"
 
 
 def _markup(text: str) -> dict[str, Any]:

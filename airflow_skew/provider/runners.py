@@ -50,15 +50,6 @@ def runner_for(
     if engine == "local" or not spark_conn_id:
         options = partial(storage_options, conn_id=source_conn_id)
         return WorkerEngine(engine, conf=spark_conf, progress=log.info, storage_options=options)
-    return _cluster_engine(spark_conn_id, spark_conf, result_location, result_conn_id)
-
-
-def _cluster_engine(
-    spark_conn_id: str,
-    spark_conf: Mapping[str, Any] | None,
-    result_location: str | None,
-    result_conn_id: str | None,
-) -> Engine:
     # Looked up here, as SparkSubmitHook would silently fall back to YARN.
     connection = get_connection(spark_conn_id, tr("check {argument}", argument="spark_conn_id"))
     if type_of(connection) in _CONNECT_TYPES:
@@ -66,25 +57,29 @@ def _cluster_engine(
 
         remote = SparkConnectHook(spark_conn_id).get_connection_url()
         return SparkEngine(remote=remote, conf=spark_conf, progress=log.info)
-    if type_of(connection) not in _SUBMIT_TYPES and not _MASTER.fullmatch(connection.host or ""):
-        raise InputError(
-            f"spark_conn_id needs a connection of type spark or spark_connect, and "
-            f"{spark_conn_id!r} has the type {connection.conn_type}. If it is a database, a "
-            "warehouse or a Thrift server, give it as sql_conn_id"
-        )
-    if connection.extra_dejson.get("deploy-mode") == "cluster" and not result_location:
-        raise InputError(
-            f"the connection {spark_conn_id!r} is in cluster mode, so set result_location to a "
-            "folder that Spark can write and Airflow can read, such as s3a://bucket/skew"
-        )
-    from airflow_skew.provider.spark_submit import SubmitRunner
+    _check_can_submit(connection, result_location)
+    from airflow_skew.provider.spark_submit import SubmitEngine
 
-    return SubmitRunner(
+    return SubmitEngine(
         spark_conn_id,
         spark_conf=spark_conf,
         result_location=result_location,
         result_conn_id=result_conn_id,
     )
+
+
+def _check_can_submit(connection: Any, result_location: str | None) -> None:
+    if type_of(connection) not in _SUBMIT_TYPES and not _MASTER.fullmatch(connection.host or ""):
+        raise InputError(
+            f"spark_conn_id needs a connection of type spark or spark_connect, and "
+            f"{connection.conn_id!r} has the type {connection.conn_type}. If it is a database, a "
+            "warehouse or a Thrift server, give it as sql_conn_id"
+        )
+    if connection.extra_dejson.get("deploy-mode") == "cluster" and not result_location:
+        raise InputError(
+            f"the connection {connection.conn_id!r} is in cluster mode, so set result_location to "
+            "a folder that Spark can write and Airflow can read, such as s3a://bucket/skew"
+        )
 
 
 def _sql_engine(conn_id: str) -> Engine:

@@ -36,7 +36,7 @@ _SHIPPED = ("__init__.py", "spark/*.py", "model/*.py", "keys/**/*.py")
 _PR_SET_PDEATHSIG = 1
 
 
-class SubmitRunner:
+class SubmitEngine:
     def __init__(
         self,
         spark_conn_id: str,
@@ -108,9 +108,8 @@ def _pack_job(check: KeyCheck, folder: Path) -> tuple[Path, Path]:
             packed.write(file, file.relative_to(_PACKAGE.parent))
         packed.writestr("airflow_skew/check.json", json.dumps(encode(check)))
     # A copy, as the script's folder goes on the driver's import path.
-    return Path(
-        shutil.copy(_PACKAGE / "keys" / "submitted_job.py", folder / "key_check.py")
-    ), archive
+    script = shutil.copy(_PACKAGE / "keys" / "submitted_job.py", folder / "key_check.py")
+    return Path(script), archive
 
 
 def _new_result_file(location: str) -> str:

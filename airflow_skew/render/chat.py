@@ -125,7 +125,7 @@ def compose(alerts: Sequence[Alert], failures: Sequence[Failure], language: Lang
 
 
 def one_line(text: str, length: int = 400) -> str:
-    shown = "".join(c if c.isprintable() else " " for c in text[: length + 1]).strip()
+    shown = _printable(text[: length + 1]).strip()
     return shown if len(shown) <= length else shown[: length - 1] + "…"
 
 
@@ -135,9 +135,8 @@ def escape_markdown(text: str, length: int = 400) -> str:
     return html.escape(plain, quote=False)
 
 
-def fenced(code: str) -> str:
-    """A zero-width space keeps backticks in the code from closing the fence."""
-    return "```\n" + re.sub("`(?=``)", "`\u200b", code) + "\n```"
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)
 
 
 def _title(levels: Sequence[str], subject: str) -> Text:
@@ -268,8 +267,7 @@ def _advice(fix: Fix) -> Text:
 def _code(fix: Fix) -> str:
     """A setting needs no block: its row has it."""
     code = fix.patch or ("" if fix.conf else fix.pyspark or fix.sql or "")
-    lines = ("".join(c if c.isprintable() else " " for c in line) for line in code.splitlines())
-    return "\n".join(lines) if len(code) <= _MOST_CODE else ""
+    return "\n".join(map(_printable, code.splitlines())) if len(code) <= _MOST_CODE else ""
 
 
 def _failure_section(failure: Failure, language: Language) -> Section:
