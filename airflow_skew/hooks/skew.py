@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from airflow_skew.model import InputError, Report, SkewError
+from airflow_skew.model import InputError, SkewError
 from airflow_skew.model.accepted import accepted_skew
 from airflow_skew.model.check import Source
-from airflow_skew.model.options import engine_name
+from airflow_skew.model.options import engine_name, key_check
 from airflow_skew.provider import verdict
 from airflow_skew.provider.airflow_compat import BaseHook
 from airflow_skew.provider.running_task import task_context
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
     from airflow_skew.keys.engines import Engine
+    from airflow_skew.model import Report
     from airflow_skew.notifications.base import SkewNotifier
 
 __all__ = ["Reaction", "SkewHook"]
@@ -87,7 +88,8 @@ class SkewHook(BaseHook):
         The options are `SkewCheckOperator`'s. Skew raises nothing here: pass the report to
         `enforce`. A measurement that fails is published as `unknown`, and raises.
         """
-        from airflow_skew.pipeline.check import key_check, run_check
+        from airflow_skew.model import Report
+        from airflow_skew.pipeline.check import run_check
 
         dataframe: Any = dataframe_or_source
         source = None if hasattr(dataframe, "sparkSession") else str(dataframe_or_source or "")

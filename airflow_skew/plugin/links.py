@@ -1,15 +1,19 @@
-"""Extra links on a task instance, and the addresses that they lead to."""
+"""Extra links on a task instance, and the addresses that they lead to.
+
+Parsing a DAG imports this module, so the report's records are imported only to make a link.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 from airflow.providers.common.compat.version_compat import get_base_airflow_version_tuple
 
-from airflow_skew.model import Report
-from airflow_skew.model.report import XCOM_KEY, Origin
 from airflow_skew.provider.airflow_compat import BaseOperatorLink, XCom, conf
+
+if TYPE_CHECKING:
+    from airflow_skew.model import Origin
 
 __all__ = ["SkewReportLink", "SparkStageLink"]
 
@@ -25,6 +29,8 @@ class SkewReportLink(BaseOperatorLink):
     name = "Skew report"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        from airflow_skew.model import Origin
+
         map_index = -1 if ti_key.map_index is None else ti_key.map_index
         instance = Origin(ti_key.dag_id, ti_key.task_id, ti_key.run_id, map_index)
         if ON_AIRFLOW_2:
@@ -39,6 +45,8 @@ class SparkStageLink(BaseOperatorLink):
     name = "Spark stage"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        from airflow_skew.model.report import XCOM_KEY, Report
+
         stored = XCom.get_value(ti_key=ti_key, key=XCOM_KEY)
         report = Report.from_dict(stored) if stored else None
         if not (report and report.application):

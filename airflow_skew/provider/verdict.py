@@ -1,4 +1,7 @@
-"""Publish a report, and decide whether it fails the task. `SkewHook.enforce` puts both together."""
+"""Publish a report, and decide whether it fails the task. `SkewHook.enforce` puts both together.
+
+Parsing a DAG imports this module, so the report's records are imported only where they are built.
+"""
 
 from __future__ import annotations
 
@@ -7,10 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from airflow_skew.model import InputError, Origin, Report, SkewError
-from airflow_skew.model.report import XCOM_KEY, Kind
+from airflow_skew.model import InputError, SkewError
 from airflow_skew.model.text import tr
 from airflow_skew.provider.airflow_compat import (
     AirflowException,
@@ -20,6 +22,9 @@ from airflow_skew.provider.airflow_compat import (
     AirflowTaskTimeout,
 )
 from airflow_skew.provider.running_task import SPARK_CONF_KEY, owners_of, task_context
+
+if TYPE_CHECKING:
+    from airflow_skew.model.report import Kind, Origin, Report
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +64,8 @@ def will_retry(failure: BaseException | None) -> bool:
 @contextmanager
 def unknown_on_crash(enforce: Callable[..., Report], kind: Kind, subject: str) -> Iterator[None]:
     """Leave an `unknown` report behind when the block crashes or passes its `execution_timeout`."""
+    from airflow_skew.model import Report
+
     try:
         yield
     except (Exception, AirflowTaskTimeout) as error:
@@ -73,6 +80,7 @@ def publish(
     report: Report, *, owners: tuple[str, ...], fails_task: bool, is_final: bool = True
 ) -> Report:
     """To the history, XCom, the metrics and the log. The history takes final reports only."""
+    from airflow_skew.model.report import XCOM_KEY
     from airflow_skew.provider.history import remember
     from airflow_skew.provider.metrics import publish_metrics
     from airflow_skew.provider.trim import trim_for_xcom
@@ -90,6 +98,8 @@ def publish(
 
 
 def _origin(context: Any, owners: tuple[str, ...], *, let_pass: bool) -> Origin:
+    from airflow_skew.model import Origin
+
     ti = context["ti"]
     logical_date = context.get("logical_date")  # a manual run on Airflow 3 may have none
     return Origin(
