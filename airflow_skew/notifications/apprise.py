@@ -59,7 +59,8 @@ class AppriseSkewNotifier(SkewNotifier):
                     is_sent = within(timeout, partial(self._notify, service, message))
                 except UnavailableError:
                     is_sent = False
-                failed += [] if is_sent else [str(service.service_name)]
+                if not is_sent:
+                    failed.append(str(service.service_name))
         if failed:
             raise UnavailableError(f"{', '.join(failed)} did not take the message")
 
@@ -96,12 +97,12 @@ class AppriseSkewNotifier(SkewNotifier):
         """The fullest form within the service's limit, which some count in bytes."""
         for form in _forms(message):
             title, body = _rendered(service, form, body_format)
-            body = f"{body}\n\n{self._called(form)}".strip()
+            body = f"{body}\n\n{self._mentions(form)}".strip()
             if len(body.encode()) <= service.body_maxlen:
                 return title, body
         return title, body.encode()[: service.body_maxlen].decode(errors="ignore")
 
-    def _called(self, message: Message) -> str:
+    def _mentions(self, message: Message) -> str:
         owners = (owner for section in message.sections for owner in section.owners)
         ids = [self.owner_ids[owner] for owner in dict.fromkeys(owners) if owner in self.owner_ids]
         return " ".join([*self.mentions, *ids]) if message.urgent else ""
@@ -130,7 +131,7 @@ def _rendered(service: Any, message: Message, body_format: str) -> tuple[str, st
         if type(service).__name__ in _READ_TAGS_IN_TEXT:
             parts = [part.replace("<", f"<{_ZERO_WIDTH_SPACE}") for part in parts]
             title = parts[0]
-    return title * has_title, "\n\n".join(parts[has_title:])
+    return (title, "\n\n".join(parts[1:])) if has_title else ("", "\n\n".join(parts))
 
 
 def _html(section: Section, message: Message) -> str:

@@ -148,7 +148,7 @@ class SentProblem(msgspec.Struct, frozen=True):
     seconds_lost: float = 0
     head_share: float = 0
     values: tuple[str, ...] = ()
-    stage: str | None = None  # Spark's own number, within its application
+    stage: str | None = None  # APP_ID/STAGE_ID
     job_state: str | None = None
 
 
@@ -194,7 +194,7 @@ class AlertState:
             for path, finding in self._open(alert.report).items():
                 if finding in alert.findings:
                     now = _record(alert.report, finding)
-                    at = max(now.at, known.get(path, now).at)  # a backfill turns no clock back
+                    at = max(now.at, known.get(path, now).at)  # a backfill's date is older
                     written[path] = msgspec.structs.replace(now, at=at)
         closed = {path for alert in alerts for path in self._closed(alert.report)}
         use_history(
@@ -232,12 +232,14 @@ class AlertState:
             if before is None:
                 due = True
             elif now.stage in sent_early:  # it was bound to lose more time before it ended
-                worse += [finding] * _escalated(now, before)
+                if _escalated(now, before):
+                    worse.append(finding)
             else:
                 cooled = now.sent - before.sent >= self._notifier.cool_down.total_seconds()
-                relapse = cooled and finding.days_open == 1  # the record is of an earlier spell
+                relapse = cooled and finding.days_open == 1  # it was over in between
                 due |= cooled
-                worse += [finding] * (_is_worse(now, before) and not relapse)
+                if _is_worse(now, before) and not relapse:
+                    worse.append(finding)
         closed = self._closed(report).values()
         recovered = tuple(r.summary for r in closed if r.cause not in TREND_CAUSES)
         return Alert(report, findings, tuple(worse), recovered), bool(due or worse or recovered)

@@ -55,7 +55,7 @@ def use_history(
     try:
         timeout = conf.getfloat("skew", "history_timeout_seconds", fallback=20)
         seconds = seconds_to_spare(min(timeout, max(1.0, (deadline - time.monotonic()) / 3)))
-        # The connection is read in this thread: a task has one line to Airflow's server.
+        # The connection is read in this thread: a task's calls to Airflow are not thread-safe.
         where, options = (location, {}) if location else _configured()
         return within(seconds, lambda: work(HistoryStore(where, options)))
     except Exception as error:

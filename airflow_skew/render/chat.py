@@ -76,7 +76,7 @@ class Section:
     code: str = ""  # the first fix, for a service that can show a block of code
 
     def lines(self, language: Language) -> list[str]:
-        owners = [(OWNERS.in_language(language), ", ".join(self.owners))] * bool(self.owners)
+        owners = [(OWNERS.in_language(language), ", ".join(self.owners))] if self.owners else []
         pairs = (*self.rows, *owners)
         return list(map(one_line, (self.heading, *(f"{name}: {text}" for name, text in pairs))))
 
@@ -154,7 +154,7 @@ def _sections(alert: Alert, language: Language, *, named: bool) -> list[Section]
     report, origin = alert.report, alert.report.origin
     prefix = f"{report.subject}: " if named else ""
     shown = alert.findings[:_FINDINGS_SHOWN]
-    if report.job_failure and shown:  # what only follows from the failure is not told again
+    if report.job_failure and shown:  # missing evidence only follows from it, so is left out
         skew = [finding for finding in shown if not is_unmeasured(finding)]
         sections = [_job_failure_section(report, report.job_failure, skew, prefix, language)]
     else:
