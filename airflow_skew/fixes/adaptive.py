@@ -5,12 +5,18 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from airflow_skew.fixes import join_snippets
-from airflow_skew.fixes.joins import join_fix
-from airflow_skew.fixes.partitions import even_partitions, finer_merging, round_size, with_conf
-from airflow_skew.fixes.problem import JoinStep, Problem
-from airflow_skew.fixes.savings import hot_readers, readers, saving
-from airflow_skew.fixes.snippets import Snippet, conf_fix, python_settings, sql_settings
+from airflow_skew.fixes.join_step import JoinStep
+from airflow_skew.fixes.joins import join_title, side_name
+from airflow_skew.fixes.partitions import even_partitions, round_size
+from airflow_skew.fixes.problem import Problem
+from airflow_skew.fixes.savings import hot_readers, is_merged_too_far, readers, saving
+from airflow_skew.fixes.snippets import (
+    Snippet,
+    at_submission,
+    conf_fix,
+    settings_snippet,
+    with_conf,
+)
 from airflow_skew.model import Fix
 from airflow_skew.model.text import Text, joined, show_bytes, tr
 from airflow_skew.spark import settings as spark
@@ -19,6 +25,10 @@ from airflow_skew.spark.versions import BROADCAST_JOIN_SPLIT_SINCE, SKEW_JOIN_SI
 
 _PIECES = 16  # that the hot partition should become, at the least
 _MAY_HIDE_AVERAGING = (None, "disabled", "below_threshold")
+_SHUFFLING_KINDS = (
+    *("conf", "salt", "route_around", "broadcast_hot", "two_phase"),
+    *("rebalance", "drop_repartition", "finer_key", "bin_range"),
+)
 _TITLES = {
     None: tr("Have AQE split the hot partition"),
     "disabled": tr("Turn on AQE's skew join"),
@@ -57,19 +67,17 @@ def let_aqe_split(problem: Problem, join: JoinStep) -> Fix | None:
         "wrote to it. No code changes.",
         size=size,
     )
-    written = Snippet(python_settings(conf), sql_settings(conf))
-    # Half a fix would look whole, so settings that a session cannot change get no snippet.
-    written = Snippet() if _at_submission(conf) else written
-    fix = join_fix(
-        problem,
+    return Fix(
         "conf",
-        _TITLES[reason],
+        join_title(problem, _TITLES[reason]),
         effect,
         _risk(problem, conf),
-        written,
-        _saving(problem, conf),
+        conf=conf,
+        hive_conf=_hive_conf(problem, join),
+        seconds_saved=_saving(problem, conf),
+        # Half a fix would look whole, so settings that a session cannot change get no snippet.
+        **(Snippet() if at_submission(conf) else settings_snippet(conf)),
     )
-    return replace(fix, conf=conf, hive_conf=_hive_conf(problem, join))
 
 
 def read_locally(problem: Problem, join: JoinStep) -> Fix | None:
@@ -119,7 +127,7 @@ def merge_less(problem: Problem) -> Fix | None:
     """AQE's coalescing left one task. A hot key may hide in it, so a join may be split too."""
     if not problem.is_coalesced or not problem.total_bytes:
         return None
-    conf = finer_merging(problem)
+    conf = _finer_merging(problem)
     if problem.join and not problem.join.built_side and _can_split(problem, problem.join):
         conf = _size_conf(problem) | conf
     tasks = min(problem.cores, problem.partitions)
@@ -132,38 +140,54 @@ def merge_less(problem: Problem) -> Fix | None:
     )
 
 
+def keep_apart(problem: Problem, fix: Fix) -> Fix:
+    """AQE goes by bytes, so it would merge a fix's pieces again where few bytes are much work."""
+    if fix.kind not in _SHUFFLING_KINDS or not is_merged_too_far(problem):
+        return fix
+    why = tr("AQE's smallest partition is lowered too, or it would merge the pieces again.")
+    changed = with_conf(fix, _finer_merging(problem))
+    return fix if changed is fix else replace(changed, effect=joined([fix.effect, why]))
+
+
+def _finer_merging(problem: Problem) -> dict[str, str]:
+    """The sizes under which AQE's coalescing leaves each core a task."""
+    share = (problem.total_bytes or 0) / problem.cores
+    conf = {spark.MIN_PARTITION_SIZE: size_setting(round_size(share / 2))}
+    if not problem.conf.value(spark.PARALLELISM_FIRST):
+        conf[spark.ADVISORY_SIZE] = size_setting(round_size(share))
+    return conf if problem.conf.has(spark.MIN_PARTITION_SIZE) else {spark.COALESCE: "false"}
+
+
 def drop_repartition(problem: Problem, join: JoinStep) -> Fix | None:
     if problem.finding.aqe != "user_repartition" or not _can_split(problem, join):
         return None
     title = tr("Remove the repartition by {key} before the join", key=problem.key)
     effect = tr("The join makes the same shuffle by itself, and AQE may split that one.")
-    conf, written = _split_conf(problem), join_snippets.rewritten(join, "left")
+    conf, written = _split_conf(problem), join.rewritten("left")
     saved = _saving(problem, conf)
-    return with_conf(
-        join_fix(problem, "drop_repartition", title, effect, _REREADS, written, saved), conf
-    )
+    fix = Fix("drop_repartition", title, effect, _REREADS, seconds_saved=saved, **written)
+    return with_conf(fix, conf)
 
 
 def more_mappers(problem: Problem, join: JoinStep) -> Fix | None:
     """AQE splits only between the tasks that wrote a partition."""
-    if problem.finding.aqe not in ("single_mapper", "already_split") or not _can_split(
-        problem, join
-    ):
+    has_few_mappers = problem.finding.aqe in ("single_mapper", "already_split")
+    if not has_few_mappers or not _can_split(problem, join):
         return None
     count = even_partitions(problem)
     title = tr(
         "Spread the {side} side over {count} tasks before the join",
-        side=join.side_name,
+        side=side_name(join.side),
         count=count,
     )
     effect = tr(
         "The hot rows then come from {count} tasks, between which AQE can split them.", count=count
     )
     risk = tr("That side is shuffled twice.")
-    written = join_snippets.repartitioned(join, count)
     conf = _split_conf(problem)
     saved = saving(problem, min(count, _pieces(problem, conf)), shuffles=1)
-    return with_conf(join_fix(problem, "repartition", title, effect, risk, written, saved), conf)
+    fix = Fix("repartition", title, effect, risk, seconds_saved=saved, **join.repartitioned(count))
+    return with_conf(fix, conf)
 
 
 def _can_split(problem: Problem, join: JoinStep) -> bool:
@@ -236,14 +260,9 @@ def _saving(problem: Problem, conf: dict[str, str], shuffles: int = 0) -> float 
 def _risk(problem: Problem, conf: dict[str, str]) -> Text:
     failed = problem.stage is not None and problem.stage.state == "failed"
     costs = [cost for name, cost in _COSTS.items() if name in conf]
-    if setting := _at_submission(conf):
+    if setting := at_submission(conf):
         costs.append(tr("{setting} must be set when the job is submitted.", setting=setting))
     return joined([_MAY_FAIL_AGAIN, _REREADS, *costs] if failed else [_REREADS, *costs])
-
-
-def _at_submission(conf: dict[str, str]) -> str | None:
-    """The setting that a running session cannot change, if there is one."""
-    return next((name for name in conf if not name.startswith("spark.sql.")), None)
 
 
 def _hive_conf(problem: Problem, join: JoinStep) -> dict[str, str]:

@@ -8,10 +8,10 @@ from airflow_skew.fixes.problem import Problem, can_paste
 from airflow_skew.fixes.savings import hashed_pieces, hot_readers, saving, saving_in_place
 from airflow_skew.fixes.snippets import (
     IMPORT_FUNCTIONS,
+    Snippet,
     arguments_of,
     function_of,
     group_by,
-    lines,
     named_calls,
     python,
     python_call,
@@ -40,15 +40,14 @@ _MERGES = {
 def drop_repartition(problem: Problem) -> Fix | None:
     if not problem.by_user:
         return None
-    pyspark, sql = _one_phase(problem, calls) if (calls := _calls(problem)) else (None, None)
+    calls = _calls(problem)
     return Fix(
         "drop_repartition",
         tr("Remove the repartition by {key} before the grouping", key=problem.key),
         tr("Spark can then combine each task's rows before it shuffles them."),
         tr("It gains little for lists and for pandas functions."),
-        pyspark=pyspark,
-        sql=sql,
         seconds_saved=saving_in_place(problem) if all(map(_shrinks, calls)) and calls else None,
+        **(_one_phase(problem, calls) if calls else Snippet()),
     )
 
 
@@ -75,25 +74,15 @@ def two_phase_aggregate(problem: Problem) -> Fix | None:
             "One more shuffle. It gains nothing until the job's own filter, slice or distinct is "
             "applied to `pieces`: a whole list is still one row in one task."
         )
-    pyspark, sql = _phases(problem, calls, merge=True)
     saved = saving(problem, _pieces(problem) if all(map(_shrinks, calls)) else 1, shuffles=1)
-    return Fix(
-        "two_phase",
-        title,
-        effect,
-        risk,
-        pyspark=pyspark,
-        sql=sql,
-        hive_conf=_HIVE,
-        seconds_saved=saved,
-    )
+    written = _phases(problem, calls, merge=True)
+    return Fix("two_phase", title, effect, risk, hive_conf=_HIVE, seconds_saved=saved, **written)
 
 
 def lists_in_pieces(problem: Problem) -> Fix | None:
     calls = _calls(problem)
     if not calls or any(function_of(call) != "collect_list" for call in calls):
         return None
-    pyspark, sql = _phases(problem, calls, merge=False)
     return Fix(
         "pieces",
         tr("Keep a hot group's list as several rows"),
@@ -102,10 +91,9 @@ def lists_in_pieces(problem: Problem) -> Fix | None:
             pieces=_PIECES,
         ),
         tr("No element is lost, but whatever reads the result must allow several rows a key."),
-        pyspark=pyspark,
-        sql=sql,
         changes_result=True,
         seconds_saved=saving(problem, _pieces(problem)),
+        **_phases(problem, calls, merge=False),
     )
 
 
@@ -134,7 +122,6 @@ def approximate(problem: Problem) -> Fix | None:
     calls = _calls(problem)
     if not any(map(_approximation, calls)):
         return None
-    pyspark, sql = _one_phase(problem, [_approximation(call) or call for call in calls])
     return Fix(
         "approximate",
         tr("Use approximate functions"),
@@ -143,10 +130,9 @@ def approximate(problem: Problem) -> Fix | None:
             "A distinct count, which stands in for a set whose size is all you need, has a "
             "standard error of 2%. A percentile is within 0.01% of its rank."
         ),
-        pyspark=pyspark,
-        sql=sql,
         changes_result=True,
         seconds_saved=saving_in_place(problem),
+        **_one_phase(problem, [_approximation(call) or call for call in calls]),
     )
 
 
@@ -181,15 +167,17 @@ def _approximation(call: str) -> str | None:
     return None
 
 
-def _one_phase(problem: Problem, calls: Sequence[str]) -> tuple[str, str]:
+def _one_phase(problem: Problem, calls: Sequence[str]) -> Snippet:
     keys, columns = problem.data.keys, _aliased(calls)
-    return (
-        lines(problem.python_head(IMPORT_FUNCTIONS), f"result = {_grouped('df', keys, columns)}"),
-        lines(problem.sql_head(), _select(problem.data.table(), keys, columns)),
+    return Snippet(
+        pyspark=problem.pyspark(
+            f"result = {_grouped('df', keys, columns)}", imports=IMPORT_FUNCTIONS
+        ),
+        sql=problem.sql(_select(problem.data.table(), keys, columns)),
     )
 
 
-def _phases(problem: Problem, calls: Sequence[str], *, merge: bool) -> tuple[str, str]:
+def _phases(problem: Problem, calls: Sequence[str], *, merge: bool) -> Snippet:
     keys = {
         key if PLAIN_NAME.fullmatch(key) else f"key_{n}": key
         for n, key in enumerate(problem.data.keys, 1)
@@ -202,22 +190,21 @@ def _phases(problem: Problem, calls: Sequence[str], *, merge: bool) -> tuple[str
     ]
     pieces = _grouped("cut", first, partial)
     rows = f"(SELECT *, {_PIECE} AS piece FROM {problem.data.table()})"
-    inner = (
+    query = (
         f"SELECT {', '.join([*first, *partial])}\nFROM {rows}{group_by([*keys.values(), 'piece'])}"
     )
-    head = lines(
-        problem.python_head(IMPORT_FUNCTIONS),
-        None if problem.stage else "# Put in the job's own function.",
-        f'cut = df.withColumn("piece", F.expr({python(_PIECE)}))',
-    )
-    sql_head = lines(
-        problem.sql_head(), None if problem.stage else "-- Put in the job's own function."
-    )
-    if not merge:
-        return lines(head, f"result = {pieces}"), lines(sql_head, inner)
-    return (
-        lines(head, f"pieces = {pieces}", f"result = {_grouped('pieces', list(keys), final)}"),
-        lines(sql_head, _select(f"(\n{inner}) pieces", list(keys), final)),
+    steps = [f"result = {pieces}"]
+    if merge:
+        steps = [f"pieces = {pieces}", f"result = {_grouped('pieces', list(keys), final)}"]
+        query = _select(f"(\n{query}) pieces", list(keys), final)
+    return Snippet(
+        pyspark=problem.pyspark(
+            None if problem.stage else "# Put in the job's own function.",
+            f'cut = df.withColumn("piece", F.expr({python(_PIECE)}))',
+            *steps,
+            imports=IMPORT_FUNCTIONS,
+        ),
+        sql=problem.sql(None if problem.stage else "-- Put in the job's own function.", query),
     )
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
-from airflow_skew.fixes.problem import Problem, matches_any, show_values, sql_head
+from airflow_skew.fixes.join_step import JoinStep
+from airflow_skew.fixes.problem import Problem, matches_any, show_values
 from airflow_skew.fixes.savings import saving
-from airflow_skew.fixes.snippets import IMPORT_FUNCTIONS, lines, operand, python
+from airflow_skew.fixes.snippets import IMPORT_FUNCTIONS, Snippet, lines, operand, python, sql_head
 from airflow_skew.model import Fix
 from airflow_skew.model.text import show_count, tr
 
@@ -25,11 +26,8 @@ def fix_source(problem: Problem) -> Fix | None:
             rows=rows,
         ),
         tr("Rows that gain a real key will start to match."),
-        pyspark=lines(problem.python_head(), f"result = df.where({python(condition)}).limit(20)"),
-        sql=lines(
-            problem.sql_head(), f"SELECT * FROM {problem.data.table()} WHERE {condition} LIMIT 20"
-        ),
         changes_result=True,
+        **_rows_where(problem, condition, limit=20),
     )
 
 
@@ -47,18 +45,15 @@ def drop_rows(problem: Problem) -> Fix | None:
         ),
         tr("{rows} rows are never shuffled.", rows=rows),
         tr("They are missing from the result and its totals."),
-        pyspark=lines(problem.python_head(), f"result = df.where({python(condition)})"),
-        sql=lines(problem.sql_head(), f"SELECT * FROM {problem.data.table()} WHERE {condition}"),
         changes_result=True,
         seconds_saved=saving(problem, math.inf) if len(dirty) == len(problem.values) else None,
+        **_rows_where(problem, condition),
     )
 
 
-def one_row_a_key(problem: Problem) -> Fix | None:
+def one_row_a_key(problem: Problem, join: JoinStep) -> Fix | None:
     """An explosion often means that one side should have been unique."""
-    if problem.join is None:
-        return None
-    other = problem.join.input(problem.join.other_side)
+    other = join.input(join.other_side)
     if not other.keys:
         return None
     keys, table = ", ".join(other.keys), other.table()
@@ -84,29 +79,27 @@ def one_row_a_key(problem: Problem) -> Fix | None:
 
 
 def normalise(problem: Problem) -> Fix | None:
-    expression = f"lower(trim({problem.key}))" if len(problem.data.keys) == 1 else None
+    expression, written = f"lower(trim({problem.key}))", Snippet()
+    if len(problem.data.keys) == 1:
+        pyspark = f'result = df.withColumn("clean_key", F.expr({python(expression)}))'
+        written = Snippet(
+            pyspark=problem.pyspark(pyspark, imports=IMPORT_FUNCTIONS),
+            sql=problem.sql(f"SELECT *, {expression} AS clean_key FROM {problem.data.table()}"),
+        )
     return Fix(
         "normalise",
         tr("Trim and lower-case {key}, on both sides of a join", key=problem.key),
         tr("Values that differ only so become one, and match."),
         tr("The merged value is hotter: check the new key."),
-        pyspark=expression
-        and lines(
-            problem.python_head(IMPORT_FUNCTIONS),
-            f'result = df.withColumn("clean_key", F.expr({python(expression)}))',
-        ),
-        sql=expression
-        and lines(
-            problem.sql_head(), f"SELECT *, {expression} AS clean_key FROM {problem.data.table()}"
-        ),
         changes_result=True,
+        **written,
     )
 
 
-def align_types(problem: Problem) -> Fix | None:
-    if problem.join is None or not problem.join.casts:
+def align_types(problem: Problem, join: JoinStep) -> Fix | None:
+    if not join.casts:
         return None
-    cast = problem.join.casts[0]
+    cast = join.casts[0]
     failed = (
         f"{operand(cast.column)} IS NOT NULL AND try_cast({cast.column} AS {cast.to_type}) IS NULL"
     )
@@ -123,9 +116,14 @@ def align_types(problem: Problem) -> Fix | None:
             rows=rows,
         ),
         tr("Those rows need a real key, or another home."),
-        pyspark=lines(problem.python_head(), f"result = df.where({python(failed)}).limit(20)"),
-        sql=lines(
-            problem.sql_head(), f"SELECT * FROM {problem.data.table()} WHERE {failed} LIMIT 20"
-        ),
         changes_result=bool(cast.failed_rows),
+        **_rows_where(problem, failed, limit=20),
     )
+
+
+def _rows_where(problem: Problem, condition: str, limit: int | None = None) -> Snippet:
+    pyspark = f"result = df.where({python(condition)})"
+    sql = f"SELECT * FROM {problem.data.table()} WHERE {condition}"
+    if limit:
+        pyspark, sql = f"{pyspark}.limit({limit})", f"{sql} LIMIT {limit}"
+    return Snippet(pyspark=problem.pyspark(pyspark), sql=problem.sql(sql))

@@ -31,13 +31,11 @@ def split_files(problem: Problem) -> Fix | None:
         tr("Store the input as {count} even Parquet files", count=count),
         tr("{why} Every later read is spread evenly.", why=why),
         tr("The rewrite itself is as uneven as before, so whoever makes the files should do it."),
-        pyspark=lines(
-            problem.python_head(),
+        pyspark=problem.pyspark(
             f'df.repartition({count}).write.format("parquet").saveAsTable({python(table)})',
             f"result = spark.table({python(table)})",
         ),
-        sql=lines(
-            problem.sql_head(),
+        sql=problem.sql(
             f"CREATE TABLE {table} USING parquet AS {hinted(problem, f'REPARTITION({count})')};",
             f"SELECT * FROM {table}",
         ),
@@ -76,11 +74,11 @@ def jdbc_ranges(problem: Problem) -> Fix | None:
 
 def spread_after_reading(problem: Problem) -> Fix:
     count = even_partitions(problem)
-    fix = Fix(
+    return Fix(
         "repartition",
         tr("Repartition to {count} right after the read", count=count),
         tr("The read stays uneven, but the work that follows it is spread evenly."),
         tr("One more shuffle, which pays only if that work costs more than the read."),
         seconds_saved=saving_after_reading(problem, count),
+        **resized(problem, "repartition", count),
     )
-    return resized(fix, problem, "repartition", count)

@@ -10,7 +10,6 @@ from airflow_skew.fixes.snippets import (
     Snippet,
     arguments_of,
     function_of,
-    lines,
     python,
 )
 from airflow_skew.model import Fix
@@ -36,9 +35,8 @@ def explode_in_slices(problem: Problem) -> Fix:
             "One more shuffle, in which the row's other columns are copied for each slice. Give a "
             "map as map_entries(), and add its slice's start to a position."
         ),
-        pyspark=written.pyspark,
-        sql=written.sql,
         seconds_saved=saving_after_reading(problem, count),
+        **written,
     )
 
 
@@ -50,13 +48,11 @@ def trim_rows(problem: Problem) -> Fix:
         tr("Drop or shorten the wide column before this step, or set the huge rows apart"),
         tr("No salt or split can cut one row. The snippet gives the sizes of the largest."),
         tr("What is cut off is missing from the result, unless it is joined back later."),
-        pyspark=lines(
-            problem.python_head(),
+        pyspark=problem.pyspark(
             f"sizes = df.selectExpr({', '.join(map(python, columns))})",
             'result = sizes.orderBy("row_bytes", ascending=False).limit(20)',
         ),
-        sql=lines(
-            problem.sql_head(),
+        sql=problem.sql(
             f"SELECT {', '.join(columns)} FROM {problem.data.table()}",
             "ORDER BY row_bytes DESC LIMIT 20",
         ),
@@ -74,14 +70,13 @@ def _sliced(problem: Problem, function: str, array: str, count: int) -> Snippet:
     slices = f"explode(transform({starts}, skew_at -> slice({array}, skew_at + 1, {_SLICE})))"
     exploded = f"{function}(skew_slice)"
     return Snippet(
-        lines(
-            problem.python_head(IMPORT_FUNCTIONS),
+        pyspark=problem.pyspark(
             f"slices = F.expr({python(slices)})",
             f'sliced = {frame}.withColumn("skew_slice", slices).repartition({count})',
             f'result = sliced.selectExpr("*", {python(exploded)}).drop("skew_slice", "skew_array")',
+            imports=IMPORT_FUNCTIONS,
         ),
-        lines(
-            problem.sql_head(),
+        sql=problem.sql(
             f"SELECT *, {exploded} FROM (",
             f"  SELECT /*+ REPARTITION({count}) */ *,",
             f"    {slices} AS skew_slice",

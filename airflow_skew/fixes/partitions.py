@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from airflow_skew.fixes.problem import Problem
-from airflow_skew.fixes.savings import hashed_pieces, hot_readers, is_merged_too_far, saving
+from airflow_skew.fixes.savings import hashed_pieces, hot_readers, saving
 from airflow_skew.fixes.snippets import (
     IMPORT_FUNCTIONS,
+    Snippet,
     lines,
     python,
     python_columns,
     python_settings,
+    settings_snippet,
     sql_settings,
 )
 from airflow_skew.model import Fix
@@ -23,10 +25,6 @@ from airflow_skew.spark.sizing import TARGET_FILE_BYTES, partition_count
 from airflow_skew.spark.versions import HINT_COLUMNS_SINCE, REBALANCE_SINCE
 
 _MOST_FOR_SMALL_DATA = 200
-_SHUFFLING_KINDS = (
-    *("conf", "salt", "route_around", "broadcast_hot", "two_phase"),
-    *("rebalance", "drop_repartition", "finer_key", "bin_range"),
-)
 _APART = tr(
     "One key's rows no longer share a partition, which mapPartitions or a sort within partitions "
     "may rely on."
@@ -48,12 +46,9 @@ def round_size(size: float) -> int:
 
 def rebalance(problem: Problem) -> Fix | None:
     keys = problem.data.keys
-    if (
-        not keys
-        or not all(map(PLAIN_NAME.fullmatch, keys))
-        or problem.conf.version < REBALANCE_SINCE
-    ):
-        return None  # the hint takes only names
+    are_names = keys and all(map(PLAIN_NAME.fullmatch, keys))  # the hint takes nothing else
+    if not are_names or problem.conf.version < REBALANCE_SINCE:
+        return None
     conf, size = {spark.AQE: "true"}, problem.conf.value(spark.ADVISORY_SIZE)
     if problem.stage and problem.largest_bytes and problem.largest_bytes < 2 * size:
         size = round_size(problem.largest_bytes / 4)
@@ -69,10 +64,8 @@ def rebalance(problem: Problem) -> Fix | None:
         ),
         _APART,
         conf=conf,
-        pyspark=lines(problem.python_head(), python_settings(conf), _python_rebalance(problem)),
-        sql=lines(
-            sql_settings(conf), problem.sql_head(), hinted(problem, f"REBALANCE({problem.key})")
-        ),
+        pyspark=problem.pyspark(python_settings(conf), _python_rebalance(problem)),
+        sql=lines(sql_settings(conf), problem.sql(hinted(problem, f"REBALANCE({problem.key})"))),
         seconds_saved=saving(
             problem, min((problem.largest_bytes or 0) / size, hot_readers(problem))
         ),
@@ -94,7 +87,7 @@ def plain_repartition(problem: Problem) -> Fix:
     count = even_partitions(problem)
     was = "1" if problem.finding.cause == "single_partition" else problem.key
     more_files = tr("A partitioned write can make {count} files in each folder.", count=count)
-    fix = Fix(
+    return Fix(
         "repartition",
         tr("Use repartition({count}) in place of ({was})", count=count, was=was),
         tr("The rows are dealt evenly to {count} tasks.", count=count),
@@ -102,8 +95,8 @@ def plain_repartition(problem: Problem) -> Fix:
         seconds_saved=saving(
             problem, count, tasks=count, shuffles=int(problem.place.operator == "Coalesce")
         ),
+        **resized(problem, "repartition", count),
     )
-    return resized(fix, problem, "repartition", count)
 
 
 def finer_key(problem: Problem) -> Fix | None:
@@ -122,13 +115,12 @@ def finer_key(problem: Problem) -> Fix | None:
             count=count,
         ),
         _APART,
-        pyspark=lines(
-            problem.python_head(IMPORT_FUNCTIONS),
+        pyspark=problem.pyspark(
             f'pieces = df.withColumn("skew_piece", F.expr({python(piece)}))',
             f'result = pieces.repartition({by}).drop("skew_piece")',
+            imports=IMPORT_FUNCTIONS,
         ),
-        sql=lines(
-            problem.sql_head(),
+        sql=problem.sql(
             f"SELECT t.* FROM {problem.data.table()} t",
             "CROSS JOIN LATERAL (",
             f"  SELECT pmod(xxhash64(to_json(struct(t.*))), {count}) AS skew_piece)",
@@ -170,13 +162,11 @@ def resize(problem: Problem) -> Fix | None:
         hive_conf={"hive.exec.reducers.bytes.per.reducer": str(TARGET_FILE_BYTES)},
     )
     if problem.is_rdd:
-        return resized(fix, problem, method, count)
+        return replace(fix, **resized(problem, method, count))
     if problem.by_user:  # the job names its own count, which no setting overrides
         keys = f", {python_columns(problem.data.keys)}" if problem.data.keys else ""
-        pyspark = f"result = df.repartition({count}{keys})"
-        return replace(
-            fix, kind="repartition", pyspark=lines(problem.python_head(IMPORT_FUNCTIONS), pyspark)
-        )
+        code = problem.pyspark(f"result = df.repartition({count}{keys})", imports=IMPORT_FUNCTIONS)
+        return replace(fix, kind="repartition", pyspark=code)
     if problem.is_stream:
         return None  # a checkpoint keeps the number of partitions that it began with
     # The setting serves every shuffle of the job, so it is only ever raised: AQE merges the rest.
@@ -185,16 +175,14 @@ def resize(problem: Problem) -> Fix | None:
         conf[spark.SHUFFLE_PARTITIONS] = str(max(count, problem.partitions))
     elif not conf or any(shuffle.regrouped for shuffle in problem.place.inputs):
         return None
-    return replace(
-        fix, kind="conf", conf=conf, pyspark=python_settings(conf), sql=sql_settings(conf)
-    )
+    return replace(fix, kind="conf", conf=conf, **settings_snippet(conf))
 
 
 def coalesce(problem: Problem) -> Fix | None:
     count = max(partition_count(problem.total_bytes or 0, problem.cores), problem.cores)
     if problem.stage is None or problem.is_rdd or count >= problem.stage.tasks:
         return None
-    fix = Fix(
+    return Fix(
         "coalesce",
         tr("Merge this step's output with coalesce({count})", count=count),
         tr("Fewer tasks and files, with no further shuffle."),
@@ -203,48 +191,16 @@ def coalesce(problem: Problem) -> Fix | None:
             "hive.merge.mapredfiles": "true",
             "hive.merge.size.per.task": str(TARGET_FILE_BYTES),
         },
-    )
-    return resized(fix, problem, "coalesce", count)
-
-
-def keep_apart(problem: Problem, fix: Fix) -> Fix:
-    """AQE goes by bytes, so it would merge a fix's pieces again where few bytes are much work."""
-    if fix.kind not in _SHUFFLING_KINDS or not is_merged_too_far(problem):
-        return fix
-    why = tr("AQE's smallest partition is lowered too, or it would merge the pieces again.")
-    changed = with_conf(fix, finer_merging(problem))
-    return fix if changed is fix else replace(changed, effect=joined([fix.effect, why]))
-
-
-def finer_merging(problem: Problem) -> dict[str, str]:
-    """The sizes under which AQE's coalescing leaves each core a task."""
-    share = (problem.total_bytes or 0) / problem.cores
-    conf = {spark.MIN_PARTITION_SIZE: size_setting(round_size(share / 2))}
-    if not problem.conf.value(spark.PARALLELISM_FIRST):
-        conf[spark.ADVISORY_SIZE] = size_setting(round_size(share))
-    return conf if problem.conf.has(spark.MIN_PARTITION_SIZE) else {spark.COALESCE: "false"}
-
-
-def with_conf(fix: Fix, conf: dict[str, str]) -> Fix:
-    """The fix with more settings, which its snippets make first. Its own outrank them."""
-    conf = {name: value for name, value in conf.items() if name not in fix.conf}
-    if not conf:
-        return fix
-    gap = None if fix.conf else ""
-    return replace(
-        fix,
-        conf=conf | fix.conf,
-        pyspark=fix.pyspark and lines(python_settings(conf), gap, fix.pyspark),
-        sql=fix.sql and lines(sql_settings(conf), fix.sql),
+        **resized(problem, "coalesce", count),
     )
 
 
-def resized(fix: Fix, problem: Problem, method: str, count: int) -> Fix:
-    """The fix, with snippets that only `repartition` or `coalesce`."""
+def resized(problem: Problem, method: str, count: int) -> Snippet:
+    """Code that only calls `repartition` or `coalesce`."""
     frame = "pairs" if problem.is_rdd else "df"
     pyspark = lines(problem.data.in_python(frame), f"result = {frame}.{method}({count})")
-    sql = lines(problem.sql_head(), hinted(problem, f"{method.upper()}({count})"))
-    return replace(fix, pyspark=pyspark, sql=None if problem.is_rdd else sql)
+    sql = problem.sql(hinted(problem, f"{method.upper()}({count})"))
+    return Snippet(pyspark=pyspark, sql=None if problem.is_rdd else sql)
 
 
 def hinted(problem: Problem, hint: str) -> str:

@@ -20,7 +20,8 @@ from airflow_skew.fixes import (
     windows,
 )
 from airflow_skew.fixes import dirty_values as dirty
-from airflow_skew.fixes.problem import JoinStep, Problem, problem_of
+from airflow_skew.fixes.join_step import JoinStep
+from airflow_skew.fixes.problem import Problem, problem_of
 from airflow_skew.fixes.savings import ranked
 from airflow_skew.model import Finding, Fix, Report
 from airflow_skew.model.stages import Signals
@@ -74,7 +75,7 @@ def prescribe(report: Report) -> Report:
         if finding.cause == "rule_of_thumb":
             cause = diagnosed.get((finding.stage_id, finding.attempt), finding)
         findings.append(
-            replace(finding, fixes=finding.fixes or fixes_for(problem_of(cause, report)))
+            replace(finding, fixes=finding.fixes or _fixes_for(problem_of(cause, report)))
         )
     return replace(report, findings=tuple(findings), spark_conf=_safe_conf(findings))
 
@@ -90,10 +91,10 @@ def _safe_conf(findings: Sequence[Finding]) -> dict[str, str]:
     return conf
 
 
-def fixes_for(problem: Problem) -> tuple[Fix, ...]:
+def _fixes_for(problem: Problem) -> tuple[Fix, ...]:
     fixes = filter(None, (fixer(problem) for fixer in _fixers(problem)))
     possible = (_without_newer_sql(problem, fix) for fix in fixes)
-    return ranked(problem, (partitions.keep_apart(problem, fix) for fix in possible))
+    return ranked(problem, (adaptive.keep_apart(problem, fix) for fix in possible))
 
 
 def _without_newer_sql(problem: Problem, fix: Fix) -> Fix:
@@ -232,7 +233,7 @@ _FAMILIES: dict[FixFamily, _Choice] = {
     "spread_key": _for_operation,
     "clean_values": lambda _: _AT_THE_SOURCE,
     "leave_one_partition": _for_one_partition,
-    "shrink_join": lambda problem: (*_for_pairs(problem), dirty.one_row_a_key),
+    "shrink_join": lambda problem: (*_for_pairs(problem), *_on_join(problem, dirty.one_row_a_key)),
     "cheaper_join": _for_pairs,
     "spread_explode": lambda _: (large_rows.explode_in_slices,),
     "trim_rows": _for_large_rows,
@@ -251,7 +252,7 @@ _CHECK_FIXERS: dict[str, _Choice] = {
         _for_checked_key,
     ),
     "not_measured": lambda _: (tasks.measure_again,),
-    "key_type_mismatch": lambda _: (dirty.align_types,),
+    "key_type_mismatch": lambda problem: _on_join(problem, dirty.align_types),
     "similar_values": lambda _: (dirty.normalise,),
     "broadcastable": lambda problem: _on_join(problem, joins.broadcast),
 }

@@ -5,22 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from textwrap import indent
 
+from airflow_skew.fixes.join_step import JoinStep
 from airflow_skew.fixes.snippets import (
+    InputRows,
     columns_in,
-    in_comment,
-    is_table,
     lines,
-    operand,
-    python,
-    qualified,
-    table_name,
+    sql_head,
 )
 from airflow_skew.model import Finding, KeyProfile, Report, StageProfile
-from airflow_skew.model.keys import JoinCast, JoinProfile, TopValue
+from airflow_skew.model.keys import JoinProfile, TopValue
 from airflow_skew.model.stages import Place, StageInput
-from airflow_skew.model.text import Text, tr_in
 from airflow_skew.model.values import MASKED, Value, ValueKind, kind_of, show_value
 from airflow_skew.rules.causes import STAGE_CAUSES
 from airflow_skew.spark import joins
@@ -43,81 +38,12 @@ _PLANNERS_OWN = re.compile(r"_(w|we|groupingexpression|extract_\w+|common_expr_)
 
 
 @dataclass(frozen=True)
-class InputRows:
-    """Rows that go into the operation."""
-
-    keys: tuple[str, ...] = ()  # as SQL; empty when unknown, or not fit to be pasted
-    sources: tuple[str, ...] = ()
-    bytes: int | None = None
-    format: str | None = None
-    is_stream: bool = False
-    query: str | None = None  # that gives the rows, from the job's tables
-    is_derived: bool = False  # the job may have filtered or renamed what it read
-
-    @property
-    def source_name(self) -> str | None:
-        return table_name(self.sources[0], "") or None if len(self.sources) == 1 else None
-
-    def table(self, name: str = "input_rows") -> str:
-        """What SQL calls the rows: their table if they are just that, and else `name`."""
-        return name if self.query or self.is_derived else self.source_name or name
-
-    def origin(self, name: str) -> str:
-        """For a comment that says what a snippet's DataFrame or view stands for."""
-        sources = f" (from {', '.join(map(in_comment, self.sources))})" if self.sources else ""
-        return f"{name}: the job's rows at this step{sources}"
-
-    def in_python(self, name: str) -> str:
-        """Define the DataFrame where its query is known, or else say what it stands for."""
-        # A check's query names a view of its path, which only SQL needs.
-        if not self.query or self.is_stream or not (self.is_derived or is_table(self.sources[0])):
-            return f"# {self.origin(name)}"
-        is_plain = not re.search(r'["\\{\r]', self.query)
-        text = f'"""\n{self.query}\n"""' if is_plain else python(self.query)
-        return f"{name} = spark.sql({text})  # or the job's own DataFrame"
-
-    def key_sql(self, alias: str | None = None) -> list[str]:
-        return [operand(qualified(key, alias) if alias else key) for key in self.keys]
-
-
-@dataclass(frozen=True)
 class HotKey:
     value: Value
     literals: tuple[str, ...]  # SQL, one for each column of the key
     kind: ValueKind
     rows: int
     factor: int  # the pieces to cut it into
-
-
-@dataclass(frozen=True)
-class JoinStep:
-    how: str | None  # None for a type that only Spark's planner makes
-    left: InputRows
-    right: InputRows
-    side: Side  # the skewed one
-    condition: str | None = None
-    small_side: Side | None = None  # one that can be broadcast
-    casts: tuple[JoinCast, ...] = ()  # of the skewed side
-    most_matches: int = 0  # the other side's rows for one value, where they were counted
-    built_side: Side | None = None  # one that is broadcast already
-    is_sided: bool = False  # the condition has `l.` or `r.` before each column
-    is_keyless: bool = False  # a nested loop, whose condition can be pasted
-    assumed: bool = False  # nothing is known of the join but the skewed side's key
-
-    @property
-    def other_side(self) -> Side:
-        return joins.other_side(self.side)
-
-    @property
-    def side_name(self) -> Text:
-        return side_name(self.side)
-
-    def input(self, side: Side) -> InputRows:
-        return self.left if side == "left" else self.right
-
-    @property
-    def can_split(self) -> bool:
-        return joins.can_split(self.how, self.side)
 
 
 @dataclass(frozen=True)
@@ -209,24 +135,13 @@ class Problem:
     def broadcast_limit(self) -> int:
         return broadcast_limit(self.conf.value(DRIVER_MEMORY) if self.stage else None)
 
-    def python_head(self, *imports: str) -> str:
-        return lines(*imports, *([""] if imports else []), self.data.in_python("df"))
+    def pyspark(self, *body: str | None, imports: str | None = None) -> str:
+        """A snippet in which `df` is the skewed rows."""
+        return lines(imports and imports + "\n", self.data.in_python("df"), *body)
 
-    def sql_head(self) -> str:
-        return sql_head({self.data.table(): self.data})
-
-
-def sql_head(inputs: Mapping[str, InputRows]) -> str:
-    """Define each input with WITH where its query is known, and say what the others stand for."""
-    comments = [f"-- {rows.origin(name)}" for name, rows in inputs.items() if not rows.query]
-    views = [
-        f"{name} AS (\n{indent(rows.query, '  ')})" for name, rows in inputs.items() if rows.query
-    ]
-    return lines(*comments, "WITH " + ",\n".join(views) if views else None)
-
-
-def side_name(side: Side) -> Text:
-    return tr_in("side of a join", "left") if side == "left" else tr_in("side of a join", "right")
+    def sql(self, *body: str | None) -> str:
+        """A snippet in which `data.table()` is the skewed rows."""
+        return lines(sql_head({self.data.table(): self.data}), *body)
 
 
 def show_values(values: Sequence[HotKey]) -> str:

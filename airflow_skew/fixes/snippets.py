@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from textwrap import indent
+from typing import TypedDict
 
 from airflow_skew.model import Fix
 from airflow_skew.model.text import Text
@@ -22,10 +24,58 @@ _KEYWORDS = re.compile(
 )
 
 
+class Snippet(TypedDict, total=False):
+    """The code of a fix, as keyword arguments of `Fix`. Empty where none is known to be right."""
+
+    pyspark: str | None
+    sql: str | None
+
+
 @dataclass(frozen=True)
-class Snippet:
-    pyspark: str | None = None
-    sql: str | None = None
+class InputRows:
+    """Rows that go into the operation."""
+
+    keys: tuple[str, ...] = ()  # as SQL; empty when unknown, or not fit to be pasted
+    sources: tuple[str, ...] = ()
+    bytes: int | None = None
+    format: str | None = None
+    is_stream: bool = False
+    query: str | None = None  # that gives the rows, from the job's tables
+    is_derived: bool = False  # the job may have filtered or renamed what it read
+
+    @property
+    def source_name(self) -> str | None:
+        return _table_name(self.sources[0]) if len(self.sources) == 1 else None
+
+    def table(self, name: str = "input_rows") -> str:
+        """What SQL calls the rows: their table if they are just that, and else `name`."""
+        return name if self.query or self.is_derived else self.source_name or name
+
+    def origin(self, name: str) -> str:
+        """For a comment that says what a snippet's DataFrame or view stands for."""
+        sources = f" (from {', '.join(map(in_comment, self.sources))})" if self.sources else ""
+        return f"{name}: the job's rows at this step{sources}"
+
+    def in_python(self, name: str) -> str:
+        """Define the DataFrame where its query is known, or else say what it stands for."""
+        # A check's query names a view of its path, which only SQL needs.
+        if not self.query or self.is_stream or not (self.is_derived or is_table(self.sources[0])):
+            return f"# {self.origin(name)}"
+        is_plain = not re.search(r'["\\{\r]', self.query)
+        text = f'"""\n{self.query}\n"""' if is_plain else python(self.query)
+        return f"{name} = spark.sql({text})  # or the job's own DataFrame"
+
+    def key_sql(self, alias: str | None = None) -> list[str]:
+        return [operand(qualified(key, alias) if alias else key) for key in self.keys]
+
+
+def sql_head(inputs: Mapping[str, InputRows]) -> str:
+    """Define each input with WITH where its query is known, and say what the others stand for."""
+    comments = [f"-- {rows.origin(name)}" for name, rows in inputs.items() if not rows.query]
+    views = [
+        f"{name} AS (\n{indent(rows.query, '  ')})" for name, rows in inputs.items() if rows.query
+    ]
+    return lines(*comments, "WITH " + ",\n".join(views) if views else None)
 
 
 def lines(*parts: str | None) -> str:
@@ -66,11 +116,33 @@ def sql_settings(conf: Mapping[str, str]) -> str:
     return lines(*(f"SET {name} = {value};" for name, value in conf.items()))
 
 
+def settings_snippet(conf: Mapping[str, str]) -> Snippet:
+    return Snippet(pyspark=python_settings(conf), sql=sql_settings(conf))
+
+
+def at_submission(conf: Mapping[str, str]) -> str | None:
+    """The setting that a running session cannot change, if there is one."""
+    return next((name for name in conf if not name.startswith("spark.sql.")), None)
+
+
 def conf_fix(
     conf: dict[str, str], title: Text, effect: Text, risk: Text, saved: float | None
 ) -> Fix:
-    written = python_settings(conf), sql_settings(conf)
-    return Fix("conf", title, effect, risk, conf, *written, seconds_saved=saved)
+    return Fix("conf", title, effect, risk, conf, seconds_saved=saved, **settings_snippet(conf))
+
+
+def with_conf(fix: Fix, conf: dict[str, str]) -> Fix:
+    """The fix with more settings, which its snippets make first. Its own outrank them."""
+    conf = {name: value for name, value in conf.items() if name not in fix.conf}
+    if not conf:
+        return fix
+    gap = None if fix.conf else ""
+    return replace(
+        fix,
+        conf=conf | fix.conf,
+        pyspark=fix.pyspark and lines(python_settings(conf), gap, fix.pyspark),
+        sql=fix.sql and lines(sql_settings(conf), fix.sql),
+    )
 
 
 def group_by(keys: Sequence[str]) -> str:
@@ -86,13 +158,13 @@ def is_table(source: str) -> bool:
     return bool(_TABLE.fullmatch(source)) and not _FILE.search(source) and source != "DataFrame"
 
 
-def table_name(source: str, fallback: str) -> str:
+def _table_name(source: str) -> str | None:
     """The table, or a name for a view of the path."""
     if is_table(source):
         return source
     folders = (part.partition(".")[0] for part in source.split("/")[::-1] if "=" not in part)
     name = next(filter(None, folders), "")
-    return name if PLAIN_NAME.fullmatch(name) and name != source else fallback
+    return name if PLAIN_NAME.fullmatch(name) and name != source else None
 
 
 def columns_in(sql: str) -> list[str]:

@@ -8,8 +8,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from airflow_skew.fixes import joins
+from airflow_skew.fixes.join_step import JoinStep
 from airflow_skew.fixes.partitions import round_size
-from airflow_skew.fixes.problem import JoinStep, Problem
+from airflow_skew.fixes.problem import Problem
 from airflow_skew.fixes.savings import hot_readers, saving, saving_unshuffled
 from airflow_skew.fixes.snippets import conf_fix, is_table, python
 from airflow_skew.model import Fix

@@ -6,8 +6,9 @@ import math
 from dataclasses import replace
 
 from airflow_skew.fixes.partitions import even_partitions, resized
-from airflow_skew.fixes.problem import InputRows, Problem
+from airflow_skew.fixes.problem import Problem
 from airflow_skew.fixes.savings import saving, saving_after_reading
+from airflow_skew.fixes.snippets import InputRows
 from airflow_skew.model import Fix
 from airflow_skew.model.text import show_bytes, show_seconds, show_share, tr
 from airflow_skew.spark import settings as spark
@@ -23,14 +24,14 @@ def spread_costly_rows(problem: Problem) -> Fix:
     if problem.gathers_keys:
         problem = replace(problem, data=InputRows())
         title = tr("{title}, after the {operator}", title=title, operator=problem.place.operator)
-    fix = Fix(
+    return Fix(
         "repartition",
         title,
         tr("Costly rows that sit together are spread over all the cores."),
         tr("One more shuffle, and no gain if a single row takes the time."),
         seconds_saved=saving_after_reading(problem, count),
+        **resized(problem, "repartition", count),
     )
-    return resized(fix, problem, "repartition", count)
 
 
 def find_costly_rows(problem: Problem) -> Fix | None:

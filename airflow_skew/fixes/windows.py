@@ -10,7 +10,6 @@ from airflow_skew.fixes.savings import hashed_pieces, saving, saving_in_place
 from airflow_skew.fixes.snippets import (
     function_of,
     group_by,
-    lines,
     named_calls,
     operand,
     python,
@@ -69,12 +68,12 @@ def two_phase_window(problem: Problem) -> Fix | None:
             "The input is read up to four times and must not change meanwhile: cache it if it is "
             "costly. It pays only with more cores than busy tasks."
         ),
-        pyspark=lines(
-            problem.python_head("from airflow_skew.remedies import two_phase_window"),
+        pyspark=problem.pyspark(
             None
             if problem.stage
             else "# Put in the job's own functions, and order_by if it has one.",
             f"result = {python_call('two_phase_window', *arguments)}",
+            imports="from airflow_skew.remedies import two_phase_window",
         ),
         sql=None if window.order_by else _joined_back(problem, window),
         seconds_saved=saved,
@@ -100,12 +99,11 @@ def top_n(problem: Problem) -> Fix | None:
             "Only the first n rows of each group remain. The SQL form helps from Spark 3.5, for n "
             "up to 1,000."
         ),
-        pyspark=lines(
-            problem.python_head("from airflow_skew.remedies import top_n_per_group"),
+        pyspark=problem.pyspark(
             f"result = {call}",
+            imports="from airflow_skew.remedies import top_n_per_group",
         ),
-        sql=lines(
-            problem.sql_head(),
+        sql=problem.sql(
             f"SELECT * FROM (SELECT *, {number} AS n FROM {problem.data.table()})",
             "WHERE n <= 10",
         ),
@@ -163,8 +161,7 @@ def _joined_back(problem: Problem, window: _Window) -> str:
     keys = [f"{key} AS key_{number}" for number, key in enumerate(window.by)]
     totals = ", ".join([*keys, *(f"{call} AS {name}" for name, call in calls.items())])
     on = [f"{operand(qualified(key, 'l'))} <=> r.key_{n}" for n, key in enumerate(window.by)]
-    return lines(
-        problem.sql_head(),
+    return problem.sql(
         None if problem.stage else "-- Put in the job's own function.",
         "-- This helps once the totals are broadcast, or AQE splits the join." if on else None,
         f"SELECT l.*, {', '.join(f'r.{name}' for name in calls)}",
