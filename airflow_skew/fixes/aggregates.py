@@ -136,6 +136,17 @@ def approximate(problem: Problem) -> Fix | None:
     )
 
 
+def finer_state_key(problem: Problem) -> Fix:
+    """A stream's grouping keeps each key's state in one task, and AQE cannot split it."""
+    return Fix(
+        "finer_key",
+        tr("Key the state by {key} and a finer column", key=problem.key),
+        tr("A hot key's rows and state spread over that column's values."),
+        tr("Whatever reads the stream must merge a key's rows, and it needs a new checkpoint."),
+        changes_result=True,
+    )
+
+
 def _calls(problem: Problem) -> tuple[str, ...]:
     if problem.stage is None:
         return ("count(*)",)

@@ -31,7 +31,8 @@ from airflow_skew.model import Fix
 from airflow_skew.model.text import Text, joined, show_bytes, show_count, tr, tr_in
 from airflow_skew.model.values import kind_of
 from airflow_skew.spark.joins import Side, can_broadcast
-from airflow_skew.spark.sizing import MAX_BROADCAST_MATCHES
+from airflow_skew.spark.settings import DRIVER_MEMORY
+from airflow_skew.spark.sizing import MAX_BROADCAST_MATCHES, broadcast_limit
 
 _ISOLATING_PASSES = 2  # for the hot rows, and for the unmatched rows of the other side
 _STREAM_SALTS = 8  # for every key, so each one more is another copy of the other side's state
@@ -44,9 +45,11 @@ def broadcast(problem: Problem, join: JoinStep) -> Fix | None:
     side = join.side if problem.finding.cause == "broadcastable" else join.other_side
     if not can_broadcast(join.how, side) or not (join.small_side == side or join.assumed):
         return None
-    size, limit = join.input(side).bytes, show_bytes(problem.broadcast_limit)
+    size = join.input(side).bytes
     name = join.input(side).source_name or tr("the {side} side", side=side_name(side))
     if size is None:
+        memory = problem.conf.value(DRIVER_MEMORY) if problem.stage else None
+        limit = show_bytes(broadcast_limit(memory))
         title = tr("Broadcast the other side, if it is under {limit} in memory", limit=limit)
     else:
         title = tr("Broadcast {name} ({size})", name=name, size=show_bytes(size))
@@ -210,7 +213,10 @@ def _salted_by_hash(join: JoinStep, values: Sequence[HotKey]) -> str:
 
 
 def _salts(join: JoinStep, values: Sequence[HotKey]) -> tuple[str, str]:
-    """SQL for a skewed row's salt, and for every salt that a row of the other side must meet."""
+    """SQL for a skewed row's salt, and for every salt that a row of the other side must meet.
+
+    With no values, every key is salted.
+    """
 
     def factor(side: Side, hot_values: Sequence[HotKey]) -> str:
         keys, usual = join.input(side).key_sql(side[0]), 1 if values else _STREAM_SALTS

@@ -141,6 +141,20 @@ def break_ties(problem: Problem) -> Fix:
     )
 
 
+def avoid_one_task(problem: Problem) -> Fix:
+    step = problem.place.operator or tr("this step")
+    return Fix(
+        "investigate",
+        tr("Send fewer rows through {step}", step=step),
+        tr(
+            "It runs in one task by its nature. Filter and aggregate before it; in place of a "
+            "large limit, take a sample."
+        ),
+        tr("A sample has other rows than a limit, and not an exact number."),
+        changes_result=True,
+    )
+
+
 def resize(problem: Problem) -> Fix | None:
     """The partitions are even, but too large or too small."""
     if not problem.total_bytes or problem.stage is None:

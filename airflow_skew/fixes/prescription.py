@@ -12,7 +12,6 @@ from airflow_skew.fixes import (
     conditions,
     inputs,
     joins,
-    large_rows,
     partitions,
     rdds,
     table_formats,
@@ -130,17 +129,17 @@ def _for_stream(problem: Problem) -> Sequence[_Fixer]:
     """Spark cannot broadcast, profile or sort a stream, and AQE splits no stateful operator."""
     if problem.join and problem.is_shuffled:
         if not problem.join.can_split:
-            return (tasks.finer_state_key,)
+            return (aggregates.finer_state_key,)
         return _on_join(problem, joins.broadcast, joins.salt_stream)
     if problem.join:
         return _on_join(problem, joins.spread_streamed_side)
-    return (partitions.plain_repartition,) if problem.by_user else (tasks.finer_state_key,)
+    return (partitions.plain_repartition,) if problem.by_user else (aggregates.finer_state_key,)
 
 
 def _for_large_rows(problem: Problem) -> Sequence[_Fixer]:
     if not problem.gathers_keys:
-        return (tasks.spread_costly_rows, large_rows.trim_rows, tasks.more_memory)
-    return (*_on_join(problem, joins.broadcast), large_rows.trim_rows, tasks.more_memory)
+        return (tasks.spread_costly_rows, tasks.trim_rows, tasks.more_memory)
+    return (*_on_join(problem, joins.broadcast), tasks.trim_rows, tasks.more_memory)
 
 
 def _for_merge(problem: Problem) -> Sequence[_Fixer]:
@@ -163,14 +162,15 @@ def _for_operation(problem: Problem) -> Sequence[_Fixer]:
         return _for_stream(problem)
     if problem.is_merge or problem.is_table_write:
         return _for_merge(problem) if problem.is_merge else _for_table_write(problem)
-    if any(shuffle.kind == "range" and shuffle.heaviest for shuffle in problem.place.inputs):
+    heaviest = {part.kind for part in problem.place.inputs if part.heaviest}
+    if "range" in heaviest:
         return (partitions.break_ties,)
     if problem.is_rdd:
         return _RDD
     if problem.join and problem.is_shuffled:
         grouping = (aggregates.two_phase_aggregate,) if problem.operation is None else ()
         return (*_on_join(problem, *_for_join(problem, problem.join)), *grouping)
-    if problem.join and not problem.by_user and _reads_keyed_shuffle(problem):
+    if problem.join and not problem.by_user and "hash" in heaviest:
         return _on_join(problem, *_RUN_TIME_BROADCAST)
     if problem.operation == "window":
         return _WINDOW
@@ -195,14 +195,14 @@ def _for_join(problem: Problem, join: JoinStep) -> Sequence[_JoinFixer]:
 
 def _for_one_partition(problem: Problem) -> Sequence[_Fixer]:
     if problem.is_stream and not problem.by_user:
-        return (tasks.avoid_one_task,)
+        return (partitions.avoid_one_task,)
     if problem.is_rdd:
         return (inputs.spread_after_reading,)
     if problem.operation == "window":
         return _WINDOW
     if problem.by_user or problem.place.operator == "Coalesce":
         return (partitions.plain_repartition,)
-    return _AGGREGATE if problem.operation == "aggregate" else (tasks.avoid_one_task,)
+    return _AGGREGATE if problem.operation == "aggregate" else (partitions.avoid_one_task,)
 
 
 def _for_one_busy_task(problem: Problem) -> Sequence[_Fixer]:
@@ -220,10 +220,6 @@ def _for_signals(problem: Problem) -> Sequence[_Fixer]:
     return _UNEVEN_INPUT if (signals.input_ratio or 0) >= 10 else _SLOW_ROWS
 
 
-def _reads_keyed_shuffle(problem: Problem) -> bool:
-    return any(part.kind == "hash" and part.heaviest for part in problem.place.inputs)
-
-
 def _on_join(problem: Problem, *fixers: _JoinFixer) -> list[_Fixer]:
     return [partial(fixer, join=problem.join) for fixer in fixers] if problem.join else []  # type: ignore[call-arg]
 
@@ -235,7 +231,7 @@ _FAMILIES: dict[FixFamily, _Choice] = {
     "leave_one_partition": _for_one_partition,
     "shrink_join": lambda problem: (*_for_pairs(problem), *_on_join(problem, dirty.one_row_a_key)),
     "cheaper_join": _for_pairs,
-    "spread_explode": lambda _: (large_rows.explode_in_slices,),
+    "spread_explode": lambda _: (tasks.explode_in_slices,),
     "trim_rows": _for_large_rows,
     "more_tasks": _for_one_busy_task,
     "split_input": lambda _: _UNEVEN_INPUT,

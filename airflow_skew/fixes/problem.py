@@ -131,10 +131,6 @@ class Problem:
     def dirty_values(self) -> list[HotKey]:
         return [value for value in self.values if value.kind != "business"]
 
-    @property
-    def broadcast_limit(self) -> int:
-        return broadcast_limit(self.conf.value(DRIVER_MEMORY) if self.stage else None)
-
     def pyspark(self, *body: str | None, imports: str | None = None) -> str:
         """A snippet in which `df` is the skewed rows."""
         return lines(imports and imports + "\n", self.data.in_python("df"), *body)
@@ -174,9 +170,9 @@ def problem_of(finding: Finding, report: Report) -> Problem:
         stage = replace(stage, place=replace(place, is_sql=False))  # they may quote key values
     version = version_of(report.application.spark_version) if report.application else None
     if stage:
-        problem = _after(finding, stage, Conf(stage.settings, version or NEWEST), report.stages)
+        problem = _of_stage(finding, stage, Conf(stage.settings, version or NEWEST), report.stages)
     else:
-        problem = _before(finding, profile, report.join)
+        problem = _of_key_check(finding, profile, report.join)
     return replace(problem, values=_hot_values(problem, profile), spark_version=version)
 
 
@@ -186,7 +182,9 @@ def can_paste(place: Place, *expressions: str) -> bool:
     return place.is_sql and not any(map(_PLANNERS_OWN.fullmatch, names))
 
 
-def _before(finding: Finding, profile: KeyProfile | None, measured: JoinProfile | None) -> Problem:
+def _of_key_check(
+    finding: Finding, profile: KeyProfile | None, measured: JoinProfile | None
+) -> Problem:
     if profile is None:
         return Problem(finding, None, InputRows(), _DEFAULT_PARTITIONS)
     forecast, data = profile.forecast, _checked_rows(profile)
@@ -233,7 +231,7 @@ def _measured_join(join: JoinProfile, finding: Finding) -> JoinStep:
     )
 
 
-def _after(
+def _of_stage(
     finding: Finding, stage: StageProfile, conf: Conf, stages: Sequence[StageProfile]
 ) -> Problem:
     place = stage.place or Place("other")
@@ -242,7 +240,7 @@ def _after(
     )
     join = None
     if place.operation == "join" and place.execution_id is not None:
-        join = _join(place, finding.side or _busy_side(finding, place, heaviest), conf)
+        join = _planned_join(place, finding.side or _busy_side(finding, place, heaviest), conf)
     query = next((part.query for part in place.inputs if part.query), None)
     by_id: dict[int | None, StageProfile] = {each.stage_id: each for each in stages}
     read = stage.shuffle_read_bytes
@@ -301,7 +299,7 @@ def _busy_side(finding: Finding, place: Place, heaviest: StageInput) -> Side:
     return heaviest.side or "left"
 
 
-def _join(place: Place, side: Side, conf: Conf) -> JoinStep:
+def _planned_join(place: Place, side: Side, conf: Conf) -> JoinStep:
     left, right = (_input(place, [i for i in place.inputs if i.side == s]) for s in joins.SIDES)
     condition = place.join_condition
     names = columns_in(condition or "")

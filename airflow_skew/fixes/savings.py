@@ -104,7 +104,7 @@ def hot_readers(problem: Problem) -> float:
 
 def hashed_pieces(count: float, partitions: int) -> float:
     """Pieces that are hashed to partitions collide, and the fullest partition sets the time."""
-    return count / (1 + 2 * min(count / partitions, 1) * (1 - 1 / count)) if count else 1
+    return count / (1 + 2 * min(count / partitions, 1) * (1 - 1 / count))
 
 
 def _moving_seconds(rows: float, size: float) -> float:

@@ -21,13 +21,15 @@ from airflow_skew.model import Fix
 from airflow_skew.model.text import tr
 from airflow_skew.spark.settings import SHUFFLE_PARTITIONS
 
-_RUNNING = ("row_number", "rank", "dense_rank", "count", "sum", "min", "max")
+# The functions that remedies.two_phase_window takes for a window with an order.
+RUNNING_FUNCTIONS = ("row_number", "rank", "dense_rank", "count", "sum", "min", "max")
 _RUNNING_FRAMES = {
     "": "range",
     "RANGE BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW": "range",
     "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW": "rows",
 }
 _WHOLE_FRAME = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
+_PUT_IN_FUNCTIONS = "# Put in the job's own functions, and order_by if it has one."
 _MAX_PIECES = 200  # each is a branch of one CASE
 
 
@@ -69,9 +71,7 @@ def two_phase_window(problem: Problem) -> Fix | None:
             "costly. It pays only with more cores than busy tasks."
         ),
         pyspark=problem.pyspark(
-            None
-            if problem.stage
-            else "# Put in the job's own functions, and order_by if it has one.",
+            None if problem.stage else _PUT_IN_FUNCTIONS,
             f"result = {python_call('two_phase_window', *arguments)}",
             imports="from airflow_skew.remedies import two_phase_window",
         ),
@@ -82,12 +82,10 @@ def two_phase_window(problem: Problem) -> Fix | None:
 
 def top_n(problem: Problem) -> Fix | None:
     window = _window(problem)
-    if (
-        not window
-        or window.calls != ("row_number()",)
-        or "WindowGroupLimit" in problem.place.plan_path
-    ):
-        return None  # with that operator, Spark is doing this already
+    if not window or window.calls != ("row_number()",):
+        return None
+    if "WindowGroupLimit" in problem.place.plan_path:
+        return None  # Spark is doing this already
     by = f"PARTITION BY {', '.join(window.by)} " if window.by else ""
     number = f"row_number() OVER ({by}ORDER BY {', '.join(window.order_by)})"
     call = python_call("top_n_per_group", "df", python(window.by), python(window.order_by), "n=10")
@@ -152,7 +150,7 @@ def _clauses(specification: str) -> tuple[list[str], list[str], str]:
 def _has_two_phases(window: _Window) -> bool:
     if not window.order_by:
         return window.frame == _WHOLE_FRAME
-    known = all(function_of(call) in _RUNNING for call in window.calls)
+    known = all(function_of(call) in RUNNING_FUNCTIONS for call in window.calls)
     return known and window.frame in _RUNNING_FRAMES
 
 
