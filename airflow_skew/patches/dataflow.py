@@ -23,6 +23,7 @@ from airflow_skew.lint.source import SourceFile, Span
 
 _Node = TypeVar("_Node", bound=ast.AST)
 _Definition = ast.FunctionDef | ast.ClassDef
+_Binding = tuple[ast.AST, ast.expr]  # a statement, and the value that it gives a name
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.Lambda)
 
 
@@ -34,30 +35,31 @@ class Dataflow:
         self.nodes = list(self._modules)
         self._parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
         self._imports = {module: dict(_imports(module)) for module in self._files}
-        self._programs: dict[ast.AST, set[ast.AST]] = {}
+        self._jobs: dict[ast.AST, set[ast.AST]] = {}
         self._by_name: dict[str, list[ast.AST]] = defaultdict(list)
         for module, file in self._files.items():
             path = PurePath(file.name)
             self._by_name[path.parent.name if path.stem == "__init__" else path.stem].append(module)
-        self.calls: dict[str, list[ast.Call]] = defaultdict(list)
+        self.calls_by_name: dict[str, list[ast.Call]] = defaultdict(list)
         self._definitions: dict[str, list[_Definition]] = defaultdict(list)
         self._users: dict[ast.AST, list[ast.AST]] = defaultdict(list)
         self._searched: set[ast.AST] = set()
         self._values: dict[ast.AST, list[ast.expr]] = {}
         # By function and name; `self.x` is the whole file's.
-        self._bindings: dict[tuple[ast.AST, str], list[tuple[ast.AST, ast.expr]]] = defaultdict(
-            list
-        )
+        self._bindings: dict[tuple[ast.AST, str], list[_Binding]] = defaultdict(list)
         for node in self.nodes:
             if isinstance(node, ast.Call):
-                self.calls[self.called(node)].append(node)
+                self.calls_by_name[self.called(node)].append(node)
             elif isinstance(node, _Definition):
                 self._definitions[node.name].append(node)
             for target, value in _assignments(node):
-                scope = (
-                    self.scope_of(node) if isinstance(target, ast.Name) else self.module_of(node)
-                )
+                is_name = isinstance(target, ast.Name)
+                scope = self.scope_of(node) if is_name else self.module_of(node)
                 self._bindings[scope, ast.unparse(target)].append((node, value))
+
+    def calls(self, *names: str) -> list[ast.Call]:
+        """The calls of functions with these last names."""
+        return [call for name in names for call in self.calls_by_name.get(name, ())]
 
     def called(self, node: ast.AST) -> str:
         """The last name of a call's function: `join`, from `a.b.join(c)`; `sum` for its alias."""
@@ -71,26 +73,22 @@ class Dataflow:
     def import_of(self, name: ast.Name) -> str | None:
         return self._imports[self.module_of(name)].get(name.id)
 
-    def beside(self, node: ast.AST, others: Iterable[_Node]) -> list[_Node]:
-        return [other for other in others if self.module_of(other) in self._program(node)]
+    def in_same_job(self, node: ast.AST, others: Iterable[_Node]) -> list[_Node]:
+        return [other for other in others if self.module_of(other) in self._job_of(node)]
 
-    def _program(self, node: ast.AST) -> set[ast.AST]:
+    def _job_of(self, node: ast.AST) -> set[ast.AST]:
         """The files that can run together with the node's: a folder may hold many jobs."""
         module = self.module_of(node)
-        if module not in self._programs:
-            self._programs[module] = set().union(*(e for e in self._loaded if module in e))
-        return self._programs[module]
+        if module not in self._jobs:
+            self._jobs[module] = set().union(*(c for c in self._import_closures if module in c))
+        return self._jobs[module]
 
     @cached_property
-    def _loaded(self) -> list[set[ast.AST]]:
+    def _import_closures(self) -> list[set[ast.AST]]:
         """For each file, itself and the files that it imports, going by their last names."""
-
-        def step(module: ast.AST) -> Iterator[ast.AST]:
-            paths = self._imports[self.module_of(module)].values()
-            return (each for path in paths for each in self._named_in(path))
-
         imported: dict[ast.AST, set[ast.AST]] = {
-            module: set(step(module)) for module in self._files
+            module: {each for path in imports.values() for each in self._named_in(path)}
+            for module, imports in self._imports.items()
         }
         return [reachable([module], imported.__getitem__) for module in self._files]
 
@@ -104,11 +102,11 @@ class Dataflow:
         owner = function.value if isinstance(function, ast.Attribute) else function
         if found and isinstance(owner, ast.Name) and (path := self.import_of(owner)):
             named = [each for each in found if self.module_of(each) in self._named_in(path)]
-            return [] if is_library(path) else named or self.beside(function, found)
+            return [] if is_library(path) else named or self.in_same_job(function, found)
         is_method = isinstance(function, ast.Attribute)
         found = [each for each in found if isinstance(self.parent(each), ast.ClassDef) == is_method]
         nearby = [each for each in found if self.module_of(each) is self.module_of(function)]
-        return nearby or self.beside(function, found)
+        return nearby or self.in_same_job(function, found)
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self._parents:
@@ -139,10 +137,8 @@ class Dataflow:
         if depth > 10 or any(isinstance(above, _LOOPS) for above in self.ancestors(node)):
             return False
         scope = self.scope_of(node)
-        callers = (
-            [call for call, _ in self._callers(scope)] if isinstance(scope, ast.FunctionDef) else []
-        )
-        return len(callers) <= 1 and all(self.runs_once(call, depth + 1) for call in callers)
+        callers = list(self._callers(scope)) if isinstance(scope, ast.FunctionDef) else []
+        return len(callers) <= 1 and all(self.runs_once(call, depth + 1) for call, _ in callers)
 
     def values(self, node: ast.AST) -> list[ast.expr]:
         """What a name, or a call of one of the job's own functions, may stand for."""
@@ -156,8 +152,9 @@ class Dataflow:
         if isinstance(node, ast.Attribute):  # self.orders, or a constant of another module
             if not isinstance(node.value, ast.Name):
                 return []
-            path = self.import_of(node.value)
-            return self._constant(node, path) if path else self._bound(node)
+            if path := self.import_of(node.value):
+                return self._constant(node, path)
+            return self._assigned(self.module_of(node), ast.unparse(node))
         if not isinstance(node, ast.Name) or not isinstance(node.ctx, ast.Load):
             return []
         scope: ast.AST = node
@@ -170,10 +167,8 @@ class Dataflow:
     def resolved(self, node: ast.expr) -> ast.expr:
         """The one expression that a name stands for, or else the name."""
         for _ in range(10):
-            if (
-                not isinstance(node, (ast.Name, ast.Attribute))
-                or len(found := self.values(node)) != 1
-            ):
+            found = self.values(node) if isinstance(node, (ast.Name, ast.Attribute)) else []
+            if len(found) != 1:
                 break
             node = found[0]
         return node
@@ -183,22 +178,19 @@ class Dataflow:
 
     def users(self, node: ast.AST) -> list[ast.AST]:
         """The expressions that take it as an input."""
-        for module in self._program(node) - self._searched:
+        for module in self._job_of(node) - self._searched:
             self._searched.add(module)
             for user in ast.walk(module):
-                for source in (
-                    self.inputs(user) if isinstance(user, (ast.expr, ast.keyword)) else ()
-                ):
-                    self._users[source].append(user)
+                if isinstance(user, (ast.expr, ast.keyword)):
+                    for source in self.inputs(user):
+                        self._users[source].append(user)
         return self._users[node]
 
-    def _bound(self, node: ast.Attribute) -> list[ast.expr]:
-        bindings = self._bindings.get((self.module_of(node), ast.unparse(node)), ())
-        return [value for _, value in bindings]
+    def _assigned(self, scope: ast.AST, name: str) -> list[ast.expr]:
+        return [value for _, value in self._bindings.get((scope, name), ())]
 
     def _constant(self, node: ast.Name | ast.Attribute, path: str) -> list[ast.expr]:
-        name = self.name_of(node)
-        return [v for m in self._named_in(path) for _, v in self._bindings.get((m, name), ())]
+        return [v for m in self._named_in(path) for v in self._assigned(m, self.name_of(node))]
 
     def _local_values(self, name: ast.Name, scope: ast.AST) -> list[ast.expr]:
         bindings = self._bindings.get((scope, name.id), [])
@@ -231,10 +223,10 @@ class Dataflow:
         meant = (
             owner if function.name == "__init__" and isinstance(owner, ast.ClassDef) else function
         )
-        for call in self.calls.get(meant.name, ()):
+        for call in self.calls(meant.name):
             if meant in self.definitions(call.func):
                 yield call, call.args
-        for call in self.calls.get("transform", ()):
+        for call in self.calls("transform"):
             if call.args and (rows := receiver(call)) and meant in self.definitions(call.args[0]):
                 yield call, [rows, *call.args[1:]]
 
@@ -316,10 +308,9 @@ def _assignments(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
         return
     for target, value in pairs:
         if isinstance(target, ast.Tuple):
-            is_paired = isinstance(node, ast.Assign) and len(getattr(value, "elts", ())) == len(
-                target.elts
-            )
-            parts = value.elts if is_paired else [value] * len(target.elts)  # type: ignore[attr-defined]
+            parts = getattr(value, "elts", []) if isinstance(node, ast.Assign) else []
+            if len(parts) != len(target.elts):  # so any name may get any part of the value
+                parts = [value] * len(target.elts)
             pairs += zip(target.elts, parts, strict=True)
         elif isinstance(target, ast.Subscript):  # frames["orders"] = ...
             pairs.append((target.value, value))

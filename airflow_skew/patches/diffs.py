@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import filterfalse, islice, pairwise
 from pathlib import Path
 
 from airflow_skew.fixes.problem import problem_of
@@ -46,14 +46,13 @@ def add_patches(report: Report, files: Sequence[SourceFile]) -> Report:
         return report
     findings = list(report.findings)
     with deep_recursion():
-        python = PythonCode((file for file in files if file.name.lower().endswith(".py")), version)
+        python = PythonCode(filter(_is_python, files), version)
         scripts = [
-            statements_of(file, mask_templates(file.plain), version)
-            for file in files
-            if not file.name.lower().endswith(".py")
+            SqlFile(statements_of(file, mask_templates(file.plain), version))
+            for file in filterfalse(_is_python, files)
         ]
         for index, operator in wanted.items():
-            sites = [*python.sites(operator), *sql_sites([SqlFile(s) for s in scripts], operator)]
+            sites = [*python.sites(operator), *sql_sites(scripts, operator)]
             findings[index] = _located(findings[index], operator, sites, report.masked)
     return replace(report, findings=tuple(findings))
 
@@ -106,6 +105,10 @@ def _walk(folder: Path) -> Iterator[Path]:
         yield from (path for path in paths if path.suffix.lower() in _SUFFIXES and path.is_file())
 
 
+def _is_python(file: SourceFile) -> bool:
+    return file.name.lower().endswith(".py")
+
+
 def _operator(finding: Finding, report: Report) -> SkewedOperator | None:
     stage, profile = report.stage_of(finding), report.profile_of(finding)
     if stage is None or stage.place is None or finding.cause == "slow_host":
@@ -153,15 +156,12 @@ def _diff(before: SourceFile, edits: Sequence[Edit]) -> str:
     if any(one.end > following.start for one, following in pairwise(spans)):
         return ""
     after = before.edited(edits)
-    if before.name.lower().endswith(".py") and parse(after) is None:
+    if _is_python(before) and parse(after) is None:
         return ""
     # The diff goes into reports and chat, so its context must hold no secret. JSON needs Unicode.
     for context in (3, 1):
         diff = before.diff(after, prefixes=("a/", "b/"), context=context)
-        if (
-            not re.search("[\udc80-\udcff]", diff)
-            and redact(diff) == diff
-            and not _SECRET.search(diff)
-        ):
+        has_secret = redact(diff) != diff or _SECRET.search(diff)
+        if not has_secret and not re.search("[\udc80-\udcff]", diff):
             return diff
     return ""

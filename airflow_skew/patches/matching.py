@@ -55,8 +55,8 @@ class SkewedOperator:
     @property
     def operation(self) -> str:
         is_own_shuffle = self.problem.by_user and self.place.operation in ("write", "other")
-        is_merge = self.place.operator == "Coalesce"
-        return "repartition" if is_own_shuffle or is_merge else self.place.operation
+        is_coalesce = self.place.operator == "Coalesce"
+        return "repartition" if is_own_shuffle or is_coalesce else self.place.operation
 
     @cached_property
     def keys(self) -> frozenset[str]:
@@ -79,9 +79,9 @@ class SkewedOperator:
         """Those that fit best, and equally well."""
         fits = [(fit, site) for site in sites if (fit := self._fit(site))]
         top = max((fit for fit, _ in fits), default=None)
-        return [self._checked(site) for fit, site in fits if fit == top]
+        return [self._unpatched_if_partial(site) for fit, site in fits if fit == top]
 
-    def _checked(self, site: CodeSite) -> CodeSite:
+    def _unpatched_if_partial(self, site: CodeSite) -> CodeSite:
         """With only a part of the key in the code, it is a guess, which gets no patch."""
         is_guess = site.keys is not None and site.keys < self.keys
         return CodeSite(site.file, site.offset, site.keys, site.tables) if is_guess else site

@@ -1,12 +1,15 @@
-"""The smallest edits to PySpark code: a hint, or one call of a remedy."""
+"""The smallest edits to PySpark code: a hint, one call of a remedy, or settings."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from itertools import pairwise, takewhile
 
-from airflow_skew.fixes.snippets import python
+from airflow_skew.fixes.join_step import JoinStep
+from airflow_skew.fixes.problem import Problem
+from airflow_skew.fixes.snippets import at_submission, python, python_settings
+from airflow_skew.fixes.windows import RUNNING_FUNCTIONS
 from airflow_skew.lint.source import Edit, Span
 from airflow_skew.model import Fix
 from airflow_skew.patches.dataflow import Dataflow, keywords, receiver, text_of
@@ -25,8 +28,7 @@ from airflow_skew.spark.versions import HINT_COLUMNS_SINCE
 
 _SHIPPING = "# Ship it with the job: zip the airflow_skew folder and pass it to --py-files."
 _STRATEGIES = {"salt": "salt", "broadcast_hot": "broadcast_hot", "route_around": "auto"}
-_RUNNING = ("row_number", "rank", "dense_rank", "count", "sum", "min", "max")
-_WHOLE = ("count", "sum", "min", "max", "avg", "mean")
+_TOTALS = ("count", "sum", "min", "max", "avg", "mean")
 _UP_TO_THE_ROW = (["unboundedPreceding", "currentRow"], ["unboundedPreceding", "0"])
 
 
@@ -43,51 +45,50 @@ def rewrite_call(flow: Dataflow, call: ast.Call, operator: SkewedOperator, fix: 
     return [(flow.file_of(call), edit) for edit in edits]
 
 
-def join_arguments(call: ast.Call) -> dict[str, ast.expr]:
-    return dict(zip(("other", "on", "how"), call.args, strict=False)) | keywords(call)
+def join_arguments(flow: Dataflow, call: ast.Call) -> tuple[ast.expr | None, str | None]:
+    """Its `on`, and its type where the code spells it."""
+    given = dict(zip(("other", "on", "how"), call.args, strict=False)) | keywords(call)
+    how = text_of(flow.resolved(given["how"])) if "how" in given else "inner"
+    return given.get("on"), join_type(how)
 
 
 def _join(flow: Dataflow, call: ast.Call, operator: SkewedOperator, fix: Fix) -> list[Edit]:
     join, left = operator.problem.join, receiver(call)
     if join is None or left is None or not call.args:
         return []
+    skewed, other = (left, call.args[0]) if join.side == "left" else (call.args[0], left)
     edits = []
-    if operator.problem.by_user:  # the job's own shuffle would stay as skewed as it is
-        skewed = left if join.side == "left" else call.args[0]
-        if not (edits := _without_repartition(flow, skewed, call)):
-            return []
+    # The job's own shuffle would stay as skewed as it is.
+    if operator.problem.by_user and not (edits := _without_repartition(flow, skewed, call)):
+        return []
     if fix.kind == "drop_repartition":
         return edits
-    if fix.kind == "broadcast" and can_broadcast(join.how, join.other_side):
-        return edits + hint if (hint := _broadcast(flow, call, operator)) else []
-    if fix.kind in _STRATEGIES and (remedy := _skew_join(flow, call, operator, fix)):
-        return edits + remedy
-    return []
+    cure = []
+    if fix.kind in _STRATEGIES:
+        cure = _skew_join(flow, call, operator.problem, join, _STRATEGIES[fix.kind])
+    elif fix.kind == "broadcast" and can_broadcast(join.how, join.other_side):
+        is_other = operator.may_be(join.other_side, tables_read(flow, other))
+        cure = _broadcast(flow, call, other) if is_other else []
+    return edits + cure if cure else []
 
 
-def _broadcast(flow: Dataflow, call: ast.Call, operator: SkewedOperator) -> list[Edit]:
-    assert operator.problem.join
-    side = operator.problem.join.other_side
-    small = receiver(call) if side == "left" else call.args[0]
-    if small is None or not operator.may_be(side, tables_read(flow, small)):
-        return []
-    if side == "left":
+def _broadcast(flow: Dataflow, call: ast.Call, small: ast.expr) -> list[Edit]:
+    if small is receiver(call):
         return [Edit.insertion(_name_span(flow, call).start, 'hint("broadcast").')]
-    is_primary = isinstance(call.args[0], (ast.Name, ast.Attribute, ast.Call, ast.Subscript))
-    return [Edit.insertion(flow.span(call.args[0]).end, '.hint("broadcast")')] if is_primary else []
+    is_primary = isinstance(small, (ast.Name, ast.Attribute, ast.Call, ast.Subscript))
+    return [Edit.insertion(flow.span(small).end, '.hint("broadcast")')] if is_primary else []
 
 
-def _skew_join(flow: Dataflow, call: ast.Call, operator: SkewedOperator, fix: Fix) -> list[Edit]:
-    join, values = operator.problem.join, operator.problem.values
-    given = join_arguments(call)
-    on = flow.resolved(given["on"]) if "on" in given else None
+def _skew_join(
+    flow: Dataflow, call: ast.Call, problem: Problem, join: JoinStep, strategy: str
+) -> list[Edit]:
+    on, how = join_arguments(flow, call)
+    on, values = on and flow.resolved(on), problem.values
     by_name = on and all(text_of(flow.resolved(part)) for part in getattr(on, "elts", [on]))
-    if join is None or not by_name or _names_a_frame(flow, call):
+    if not by_name or _names_a_frame(flow, call):
         return []
     # The join as written decides what can be salted: Spark may have planned a narrower one.
-    how = text_of(flow.resolved(given["how"])) if "how" in given else "inner"
-    strategy = _STRATEGIES[fix.kind]
-    if strategy == "salt" and not can_split(join_type(how), join.side):
+    if strategy == "salt" and not can_split(how, join.side):
         strategy = "isolate"
     options: dict[str, object] = {"strategy": strategy, "side": join.side}
     if values and all(type(hot.value) in (int, str, type(None)) for hot in values):
@@ -107,11 +108,7 @@ def _skew_join(flow: Dataflow, call: ast.Call, operator: SkewedOperator, fix: Fi
 def _names_a_frame(flow: Dataflow, join: ast.Call) -> bool:
     """`users.name` and "u.name" lead back through a plain join, but not through a remedy."""
     before = upstream(flow, join)
-    aliases = [
-        text_of(a.args[0])
-        for a in before
-        if isinstance(a, ast.Call) and flow.called(a) == "alias" and a.args
-    ]
+    aliases = [text_of(a.args[0]) for a in flow.calls("alias") if a in before and a.args]
     for node in upstream(flow, *downstream(flow, join)):
         if any(f"{alias}." in (text_of(node) or "") for alias in aliases):
             return True
@@ -127,11 +124,8 @@ def _names_a_frame(flow: Dataflow, join: ast.Call) -> bool:
 
 
 def _without_repartition(flow: Dataflow, rows: ast.expr, join: ast.Call) -> list[Edit]:
-    calls = [
-        n
-        for n in upstream(flow, rows)
-        if isinstance(n, ast.Call) and flow.called(n) == "repartition"
-    ]
+    before = upstream(flow, rows)
+    calls = [call for call in flow.calls("repartition") if call in before]
     if len(calls) != 1 or flow.file_of(calls[0]) is not flow.file_of(join):
         return []
     [call], source = calls, receiver(calls[0])
@@ -158,7 +152,7 @@ def _repartition(flow: Dataflow, call: ast.Call, operator: SkewedOperator, fix: 
 
 
 def window_steps(flow: Dataflow, over: ast.Call) -> list[ast.Call]:
-    """The calls that make up the window, last first. None unless they lead back to `Window`."""
+    """The calls that make up the window, last first. Empty unless they lead back to `Window`."""
     steps, node = [], flow.resolved(over.args[0]) if over.args else None
     while isinstance(node, ast.Call) and (source := receiver(node)):
         steps.append(node)
@@ -174,14 +168,15 @@ def _window(flow: Dataflow, over: ast.Call, operator: SkewedOperator) -> list[Ed
     Rows that tie stay in one piece and meet in the order that they had, so row_number may be used.
     """
     steps = window_steps(flow, over)
-    uses = [each for each in flow.calls["over"] if set(window_steps(flow, each)) & set(steps)]
+    uses = [each for each in flow.calls("over") if set(window_steps(flow, each)) & set(steps)]
     spec, chain = _window_spec(flow, steps), _chain(flow, uses)
     if spec is None or not chain or operator.problem.by_user:
         return []
     if any(window_steps(flow, each) != steps for each in uses):
         return []  # another window on the same key would keep the skew
     functions = [receiver(adding.args[1]) or adding for adding in chain]
-    texts = [_function_sql(flow, f, _RUNNING if "order_by" in spec else _WHOLE) for f in functions]
+    known = RUNNING_FUNCTIONS if "order_by" in spec else _TOTALS
+    texts = [_function_sql(flow, function, known) for function in functions]
     calls = dict(zip((text_of(adding.args[0]) or "" for adding in chain), texts, strict=True))
     # The remedy adds columns: it neither replaces one nor reads one of its own.
     named = [(text_of(node) or "").lower() for node in upstream(flow, chain[-1])]
@@ -266,21 +261,93 @@ def _plain_names(
     return names
 
 
+def set_conf(flow: Dataflow, call: ast.Call, conf: Mapping[str, str]) -> Change:
+    """Where the job already sets them, or else where its session is made."""
+    missing, change = dict(conf), []
+    for key in flow.in_same_job(call, (node for node in flow.nodes if text_of(node) in conf)):
+        name, holder = text_of(key) or "", flow.parent(key)
+        if holder and flow.called(holder) == "get":
+            continue
+        if (value := _value_beside(flow, holder, key)) is None:
+            return []
+        missing.pop(name, None)
+        change.append((flow.file_of(value), Edit(flow.span(value), python(conf[name]))))
+    if not missing:
+        return change
+    built = flow.in_same_job(call, filter(_builds_session, flow.calls("getOrCreate")))
+    nearby = [each for each in built if flow.file_of(each) is flow.file_of(call)] or built
+    if len(nearby) == 1:
+        file = flow.file_of(nearby[0])
+        return [*change, *((file, edit) for edit in _configured(flow, nearby[0], missing))]
+    edit = _set_before(flow, call, missing)
+    return [*change, (flow.file_of(call), edit)] if edit else []
+
+
+def _value_beside(flow: Dataflow, holder: ast.AST | None, key: ast.AST) -> ast.expr | None:
+    if isinstance(holder, ast.Dict):
+        return next((v for k, v in zip(holder.keys, holder.values, strict=True) if k is key), None)
+    if isinstance(holder, ast.Call) and flow.called(holder) in ("config", "set"):
+        return holder.args[1] if holder.args[:-1] == [key] else None
+    return holder.elts[1] if isinstance(holder, ast.Tuple) and holder.elts[:-1] == [key] else None
+
+
+def _builds_session(call: ast.Call) -> bool:
+    names = (getattr(node, "attr", getattr(node, "id", "")) for node in ast.walk(call))
+    return "builder" in names
+
+
+def _configured(flow: Dataflow, session: ast.Call, conf: Mapping[str, str]) -> list[Edit]:
+    """Several settings take a line each: laid out as getOrCreate()'s is, or else in brackets."""
+    file, span = flow.file_of(session), flow.span(session)
+    dot = file.text.rindex(".", 0, flow.span(session.func).end)
+    gap = file.text[flow.span(receiver(session) or session).end : dot]
+    if gap.strip() not in ("", "\\"):  # a comment or a bracket
+        gap = file.line_break(dot) if ")" not in gap else ""
+    calls = [f".config({python(key)}, {python(value)})" for key, value in conf.items()]
+    if len(calls) == 1 or session.lineno != session.end_lineno:
+        return [Edit.insertion(dot, "".join(call + gap for call in calls))]
+    outer = file.line_break(span.start)
+    inner = outer + ("\t" if outer.endswith("\t") else "    ")
+    return [
+        Edit.insertion(span.start, "(" + inner),
+        Edit.insertion(dot, inner + "".join(call + inner for call in calls)),
+        Edit.insertion(span.end, outer + ")"),
+    ]
+
+
+def _set_before(flow: Dataflow, call: ast.Call, conf: Mapping[str, str]) -> Edit | None:
+    """In a notebook, or in a function that is handed its session."""
+    statement = next(node for node in flow.ancestors(call) if isinstance(node, ast.stmt))
+    scope, file, start = flow.scope_of(call), flow.file_of(call), flow.span(statement).start
+    has_session = any(
+        getattr(node, "id", getattr(node, "arg", "")) == "spark"
+        and isinstance(node, (ast.Name, ast.arg))
+        and node.lineno <= call.lineno
+        and flow.scope_of(node) is scope
+        for node in ast.walk(scope)
+    )
+    is_alone = not file.plain[file.line_start(statement.lineno) : start].strip()
+    is_simple = isinstance(statement, (ast.Assign, ast.AnnAssign, ast.Expr, ast.Return))
+    if not (has_session and is_alone and is_simple) or at_submission(conf):
+        return None
+    lines = python_settings(conf).splitlines()
+    return Edit.insertion(start, "".join(line + file.line_break(start) for line in lines))
+
+
 def _import(flow: Dataflow, call: ast.Call, name: str) -> list[Edit]:
     """After the imports that open the file, or else before its first statement."""
     file, body = flow.file_of(call), flow.module_of(call).body
-    first = next(
-        s
-        for s in body
-        if not isinstance(s, (ast.Import, ast.ImportFrom))
-        and text_of(getattr(s, "value", None)) is None
-    )
-    before = body[: body.index(first)]
-    line = (before[-1].end_lineno or 0) + 1 if before else first.lineno
-    if not before:
-        line = min(node.lineno for node in (first, *getattr(first, "decorator_list", ())))
+    if opening := list(takewhile(_is_import_or_text, body)):
+        line = (opening[-1].end_lineno or 0) + 1
+    else:
+        line = min(node.lineno for node in (body[0], *getattr(body[0], "decorator_list", ())))
     lines = (_SHIPPING, f"from airflow_skew.remedies import {name}")
     return [Edit.insertion(file.line_start(line), "".join(each + file.newline for each in lines))]
+
+
+def _is_import_or_text(statement: ast.stmt) -> bool:
+    is_text = text_of(getattr(statement, "value", None)) is not None
+    return is_text or isinstance(statement, (ast.Import, ast.ImportFrom))
 
 
 def _name_span(flow: Dataflow, call: ast.Call) -> Span:

@@ -72,7 +72,7 @@ def downstream(flow: Dataflow, node: ast.AST) -> set[ast.AST]:
         if is_writer or name == "writeTo" or (name in _ACTIONS and source and not is_grouped):
             return flow.users(each) if _is_function(flow, each) else ()
         if name in VIEW_MAKERS or _makes_view(flow, each):
-            return flow.beside(each, [*flow.calls.get("sql", ()), *flow.calls.get("table", ())])
+            return flow.in_same_job(each, flow.calls("sql", "table"))
         return flow.users(each)
 
     return reachable([node], step)
@@ -84,9 +84,8 @@ def affected(flow: Dataflow, node: ast.AST, *, with_inputs: bool) -> set[ast.AST
     if not with_inputs:
         return related - upstream(flow, node) | downstream(flow, node)
     if any(flow.called(each) in ("sql", "table") for each in related):  # it may read a view
-        makers = [call for name in VIEW_MAKERS for call in flow.calls.get(name, ())]
-        makers += [call for call in flow.calls.get("sql", ()) if _makes_view(flow, call)]
-        related |= upstream(flow, *flow.beside(node, makers))
+        makers = flow.calls(*VIEW_MAKERS) + [c for c in flow.calls("sql") if _makes_view(flow, c)]
+        related |= upstream(flow, *flow.in_same_job(node, makers))
     return related
 
 
@@ -157,9 +156,8 @@ def _makes_view(flow: Dataflow, node: ast.AST) -> bool:
 
 def _is_listed_sql(text: str) -> bool:
     bare = re.sub(rf"--[^\n]*|/\*(?s:.*?)\*/|{QUOTED}", " ", text)
-    if not re.search(r"\bselect\b", bare, re.I) and re.match(
-        r"\s*(create|drop|alter)\b", bare, re.I
-    ):
+    is_ddl = re.match(r"\s*(create|drop|alter)\b", bare, re.I)
+    if is_ddl and not re.search(r"\bselect\b", bare, re.I):
         return True
     names = set(re.findall(r"(\w+)\s*\(", bare.lower()))
     return names <= ORDERLESS_FUNCTIONS | SQL_KEYWORDS and not _CUTS_ROWS.search(bare)

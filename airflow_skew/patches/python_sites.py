@@ -14,7 +14,7 @@ from airflow_skew.lint.sql.context import StatementContext
 from airflow_skew.lint.sql.templates import mask_templates
 from airflow_skew.patches.dataflow import Dataflow, keywords, reachable, receiver, text_of
 from airflow_skew.patches.matching import Change, CodeSite, SkewedOperator, column_names, short_name
-from airflow_skew.patches.python_edits import join_arguments, rewrite_call, window_steps
+from airflow_skew.patches.python_edits import join_arguments, rewrite_call, set_conf, window_steps
 from airflow_skew.patches.python_safety import (
     VIEW_MAKERS,
     affected,
@@ -23,9 +23,7 @@ from airflow_skew.patches.python_safety import (
     tables_read,
     upstream,
 )
-from airflow_skew.patches.python_settings import set_conf
 from airflow_skew.patches.sql import SqlFile, sql_sites, statements_of
-from airflow_skew.spark.joins import join_type
 from airflow_skew.spark.versions import Version
 
 _METHODS = {
@@ -60,19 +58,18 @@ class PythonCode:
             yield from (replace(self._site(call, None), ran=True) for call in actions)
             return
         ran = upstream(flow, *actions)
-        for name in _METHODS.get(operator.operation, ()):
-            for call in flow.calls.get(name, ()):
-                if library_call(flow, call) and (site := self._call_site(call)):
-                    rewrite = partial(rewrite_call, flow, call, operator)
-                    configure = partial(self._configure, call)
-                    yield replace(site, ran=call in ran, rewrite=rewrite, configure=configure)
+        for call in flow.calls(*_METHODS.get(operator.operation, ())):
+            if library_call(flow, call) and (site := self._call_site(call)):
+                rewrite = partial(rewrite_call, flow, call, operator)
+                configure = partial(self._configure, call)
+                yield replace(site, ran=call in ran, rewrite=rewrite, configure=configure)
         yield from self._expression_sites(operator.operation)
         yield from sql_sites([replace(q, ran=q.call in ran) for q in self._queries], operator)
 
     def _expression_sites(self, operation: str) -> Iterator[CodeSite]:
         """A window or an explode that is written as SQL, in selectExpr or expr."""
         flow, pattern = self._flow, _IN_EXPRESSION.get(operation)
-        calls = [*flow.calls.get("selectExpr", ()), *flow.calls.get("expr", ())]
+        calls = flow.calls("selectExpr", "expr")
         for call, text in ((each, part) for each in calls for part in each.args):
             if pattern and (found := pattern.search(text_of(text) or "")):
                 keys = column_names(found["by"] or "") if operation == "window" else None
@@ -87,11 +84,12 @@ class PythonCode:
         return set_conf(self._flow, call, conf) if is_safe else []
 
     def _calls_at(self, call_site: str) -> list[ast.Call]:
-        found = _CALL_SITE.fullmatch(call_site)
+        if not (found := _CALL_SITE.fullmatch(call_site)):
+            return []
         return [
             call
-            for call in (self._flow.calls.get(found[1], ()) if found else ())
-            if found and call.lineno <= int(found[3]) <= (call.end_lineno or 0)
+            for call in self._flow.calls(found[1])
+            if call.lineno <= int(found[3]) <= (call.end_lineno or 0)
             if PurePath(self._flow.file_of(call).name).name == PurePath(found[2]).name
         ]
 
@@ -109,10 +107,8 @@ class PythonCode:
             return None  # os.path.join and F.coalesce
         if name != "join":
             return self._site(call, self._columns(call.args))
-        given = join_arguments(call)
-        how = text_of(flow.resolved(given["how"])) if "how" in given else "inner"
-        keys = self._columns([given["on"]]) if "on" in given else None
-        return replace(self._site(call, keys), how=join_type(how))
+        on, how = join_arguments(flow, call)
+        return replace(self._site(call, self._columns([on]) if on else None), how=how)
 
     def _window_site(self, over: ast.Call) -> CodeSite:
         """It is shown where the key is written, which may be far from where the window is used."""
@@ -173,7 +169,7 @@ class PythonCode:
             return node.elts if isinstance(node, (ast.List, ast.Tuple)) else flow.values(node)
 
         found = {}
-        for call in (call for calls in flow.calls.values() for call in calls):
+        for call in flow.calls(*flow.calls_by_name):
             given = call.args[:1] if flow.called(call) == "sql" else [keywords(call).get("sql")]
             nodes = reachable(filter(None, given), step)
             # Where text is added to it, what is read here is not the whole statement.
@@ -209,9 +205,7 @@ class _SqlString(SqlFile):
     def tables_in(self, name: str) -> frozenset[str]:
         """For a temporary view, the tables of its DataFrame."""
         flow = self.flow
-        makers = flow.beside(
-            self.call, (c for each in VIEW_MAKERS for c in flow.calls.get(each, ()))
-        )
+        makers = flow.in_same_job(self.call, flow.calls(*VIEW_MAKERS))
         named = [call for call in makers if name in [(text_of(a) or "").lower() for a in call.args]]
         return tables_read(flow, *named) or frozenset([short_name(name)])
 

@@ -12,6 +12,7 @@ from functools import cached_property, partial
 
 from sqlglot import TokenType, exp
 
+from airflow_skew.fixes.snippets import at_submission
 from airflow_skew.lint.source import Edit, SourceFile
 from airflow_skew.lint.sql import join_rewrites, query_rewrites
 from airflow_skew.lint.sql.context import (
@@ -62,7 +63,7 @@ class SqlFile:
         statement, text = context.statement, context.script.masked.text
         # A lone statement may be handed to spark.sql(), which takes no SET before it.
         is_script = ";" in text[: statement.start] or text[statement.end :].replace(";", "").strip()
-        if not (is_logged or is_script) or not all(name.startswith("spark.sql.") for name in conf):
+        if not (is_logged or is_script) or at_submission(conf):
             return []
         later = (each for each in self.statements if each.statement.start > statement.start)
         if not all(may_rewrite(each) for each in later if any(map(joins_of, each.scopes))):
@@ -198,7 +199,7 @@ class _Select:
         if side and fix.kind == "route_around" and values in ([], [None]):
             return join_rewrites.isolate_nulls(side, self.context)
         if side and fix.kind == "salt" and values:
-            factor = max(problem.values[0].factor, 2)
+            factor = problem.values[0].factor
             return join_rewrites.salt(side, values, self.operator.key_type, factor, self.context)
         return ()
 
