@@ -166,7 +166,8 @@ def _size_of(source: Relation) -> float | None:
 
 def _output_size(scope: SelectScope) -> float | None:
     limit = scope.select.args.get("limit")
-    few_rows = limit and limit.expression.is_int and limit.expression.to_py() <= 10_000
+    count = limit and (limit.expression or limit.args.get("count"))  # the second, of FETCH FIRST
+    few_rows = count and count.is_int and count.to_py() <= 10_000
     if few_rows or not scope.sources or (scope.groups and not scope.select.args.get("group")):
         return 0
     groups = [key.measured for key in trace(scope.group_key, scope)]

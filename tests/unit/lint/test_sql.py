@@ -207,6 +207,12 @@ def test_the_checks_own_limits_decide_the_severity(share, changes, severities):
     assert [notice.finding.severity for notice in found] == severities
 
 
+@pytest.mark.parametrize(("rows", "found"), [("3 ROWS", 0), ("3000000 ROWS", 1)])
+def test_fetch_first_is_a_limit(rows, found):
+    items = f"(SELECT * FROM mall.items FETCH FIRST {rows} ONLY)"
+    assert len(notices(f"SELECT o.order_id {JOIN.replace('mall.items', items)}")) == found
+
+
 def test_a_top_n_window_is_reported_before_spark_3_5():
     query = "SELECT * FROM mall.orders QUALIFY rank() OVER (PARTITION BY item_id ORDER BY dt) <= 3"
     assert not notices(query)
