@@ -92,9 +92,10 @@ class Statement:
             return None
         first, last = (self.index_at(self.start + offset) for offset in (min(starts), max(starts)))
         for before, after in sorted(product(range(min(first + 1, 8)), range(10)), key=sum):
-            tokens = self.tokens[first - before : last + after + 1]
+            end = last + after + 1
+            tokens = self.tokens[first - before : end]
             # The parser reads OVER as OVER (), and current_date as current_date().
-            is_cut = any(_depth_change(t) > 0 for t in self.tokens[last + after + 1 :][:1])
+            is_cut = any(_depth_change(t) > 0 for t in self.tokens[end : end + 1])
             balanced = sum(map(_depth_change, tokens)) == 0
             if balanced and not is_cut and self._parses_to(tokens, kind, node):
                 return self.span(first - before, first - before + len(tokens) - 1)
