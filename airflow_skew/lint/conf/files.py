@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
@@ -21,6 +22,13 @@ _SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".ksh")
 _PROPERTY = re.compile(
     r"^[ \t\f]*(?P<key>[^\s#!=:][^\s=:]*)[ \t\f]*[=:]?(?P<value>(?:\\ ?\n|\\.|[^\n])*)", re.M
 )
+# Text from a web page or a word processor has marks that only look like a space, a quote or "--".
+_PASTED = re.compile(
+    r"""(?:^\s*|(?:conf|-c)[ =]?)  # where a setting starts
+        (?:[\xa0\u200b\u3000\u2018\u201c](?=spark\.) | spark\.[\w.]+[\xa0\u200b\u3000])
+    | [\u2013\u2014](?=-?conf\b)""",
+    re.X,
+)
 
 
 def read_properties(file: SourceFile) -> dict[str, Setting]:
@@ -38,6 +46,7 @@ def review_conf_file(
     version: Version = NEWEST,
     defaults: Mapping[str, Setting] | None = None,
 ) -> list[Notice]:
+    _refuse_pasted_marks(file)
     notices = [
         file.notice(finding, offset)
         for settings in _jobs_in(file, version, defaults)
@@ -63,6 +72,17 @@ def review_run(run: Run, name: str, *, rules: Collection[str]) -> list[Notice]:
         for _, finding in judge_settings(settings, rules):
             notices[finding.summary] = Notice(finding, name)
     return list(notices.values())
+
+
+def _refuse_pasted_marks(file: SourceFile) -> None:
+    """Spark would not get the setting that the file seems to hold."""
+    for number, line in enumerate(file.plain.split("\n"), start=1):
+        if found := _PASTED.search(re.sub(r"#.*|^\s*!.*", "", line)):
+            mark = unicodedata.name(found[0][-1]).lower()
+            raise InputError(
+                f"{file.name}:{number} has a pasted {mark} beside a setting, which hides it from "
+                "Spark: type a plain space, quote or -- in its place"
+            )
 
 
 def _jobs_in(

@@ -30,6 +30,8 @@ _UNKNOWN_WRAPPING = re.compile(
     rf"(?:{_GAP}options\s*\((?:{QUOTED}|[^()])*+\))?",
     re.I | re.S,
 )
+# Curly quotes and zero-width spaces come with pasted text. The parser takes them for letters.
+_PASTED = re.compile("[\u2018\u2019\u201c\u201d\u200b]")
 _MAX_BLANKED = 8
 _SHORT_UNION = 20  # a balanced one is never this deep
 
@@ -166,6 +168,9 @@ def _parse(text: str, start: int, *, whole: bool) -> Statement | None:
         raise Unparsed(start, too_deep=isinstance(error, RecursionError)) from None
     if too_deep:
         raise Unparsed(start, too_deep=True)
+    for token in tokens if _PASTED.search(text) else ():
+        if token.token_type == TokenType.VAR and _PASTED.search(token.text):
+            raise Unparsed(start + token.start)
     if tree is None:
         return None
     if not isinstance(tree, _STATEMENTS):

@@ -205,6 +205,22 @@ def test_each_version_has_its_own_defaults(run, version, code):
     assert run(f"check-conf job.conf --spark-version {version}")[0] == code
 
 
+@pytest.mark.parametrize(
+    ("name", "line", "mark"),
+    [
+        ("job.conf", "\xa0\xa0spark.sql.adaptive.enabled false", "no-break space"),
+        ("job.conf", "spark.sql.adaptive.enabled\xa0true", "no-break space"),
+        ("run.sh", "spark-submit \u2013conf spark.sql.adaptive.enabled=false a.py", "en dash"),
+        ("run.sh", "spark-submit -c \u201cspark.speculation=true\u201d a.py", "left double"),
+    ],
+)
+def test_a_pasted_mark_that_hides_a_setting_is_named(run, name, line, mark):
+    Path(name).write_text(f"echo 见\u201cspark.master\u201d # {line}\n{line}\n", "utf-8")
+    code, output = run(f"check-conf {name}")
+    assert code == 2
+    assert f"{name}:2 has a pasted {mark}" in output
+
+
 def test_a_script_is_laid_over_the_clusters_defaults(run):
     Path("run.sh").write_text("spark-submit --conf spark.sql.autoBroadcastJoinThreshold=1g job.py")
     Path("job.conf").write_text("spark.eventLog.enabled true\nspark.driver.memory 16g")

@@ -131,6 +131,15 @@ def test_deeper_nesting_is_refused_with_the_limit():
     assert "over 500 levels" in notice.finding.summary.en
 
 
+@pytest.mark.parametrize("pasted", ["\u2018paid\u2019", "\u201cpaid\u201d", "\u200bstate"])
+def test_a_pasted_mark_is_named_unless_it_is_quoted(pasted):
+    query = f"SELECT o.order_id {JOIN} WHERE o.status = "
+    [notice] = notices(query + pasted)
+    assert notice.finding.summary.en.endswith(f"cannot be parsed at {pasted!r}")
+    [notice] = notices(f"{query}'{pasted}' -- {pasted}")
+    assert notice.finding.cause == "hot_key"
+
+
 def test_hive_gets_only_rewrites_that_hive_can_run():
     assert not notices(f"SELECT o.order_id {JOIN}", name="q.hql")[0].fixable
     [notice] = notices(f"SELECT o.order_id {LEFT_JOIN}", mall.linter(dialect="hive"))
