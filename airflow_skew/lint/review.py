@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from airflow_skew.model import Finding, InputError, Report
+from airflow_skew.model import Finding, InputError
 from airflow_skew.model.codec import encode
-from airflow_skew.model.report import FORMAT_VERSION, Status
+from airflow_skew.model.report import FORMAT_VERSION, Status, status_of
 from airflow_skew.model.text import tr
 
 
@@ -53,7 +53,7 @@ class Review:
 
     @property
     def status(self) -> Status:
-        return Report("keys", "", tuple(notice.finding for notice in self.notices)).status
+        return status_of(notice.finding for notice in self.notices)
 
     def unprofiled_tables(self) -> list[dict[str, Any]]:
         """As the daily data-quality DAG lists its tables."""

@@ -90,12 +90,12 @@ class SourceFile:
 
     def line_break(self, offset: int) -> str:
         """The file's own line end, and the indent of the line that holds the offset."""
-        indent = _INDENT.match(self.text, self._line_starts[self.line_of(offset) - 1])
+        indent = _INDENT.match(self.text, self.line_start(self.line_of(offset)))
         return self.newline + (indent[0] if indent else "")
 
     def notice(self, finding: Finding, offset: int, *, fixable: bool = False) -> Notice:
         line = self.line_of(offset)
-        column = max(offset - self._line_starts[line - 1], 0) + 1
+        column = max(offset - self.line_start(line), 0) + 1
         return Notice(finding, self.name, line, column, fixable)
 
     def silences(self, rule: str, offset: int) -> bool:
@@ -119,7 +119,7 @@ class SourceFile:
         silenced: dict[int, set[str]] = {}
         for comment in _SILENCER.finditer(self.plain):
             line = self.line_of(comment.start())
-            alone = not self.plain[self._line_starts[line - 1] : comment.start()].strip()
+            alone = not self.plain[self.line_start(line) : comment.start()].strip()
             rules = re.findall(r"\w+", comment["rules"] or "") or [""]
             silenced.setdefault(line + alone, set()).update(rules)
         return silenced

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from airflow_skew.lint.conf.rules import judge_settings
@@ -87,22 +87,15 @@ def _refuse_pasted_marks(file: SourceFile) -> None:
 
 def _jobs_in(
     file: SourceFile, version: Version, defaults: Mapping[str, Setting] | None
-) -> Iterator[Settings]:
+) -> list[Settings]:
     is_script = file.name.lower().endswith(_SHELL_SUFFIXES) or file.plain.lstrip().startswith("#!")
-    commands = list(read_commands(file))
-    if is_script or (commands and not _spark_properties(file)):
-        for command in commands:
-            # A properties file takes the place of spark-defaults.conf, and is not in view.
-            inherited = None if command.properties_file else defaults
-            yield Settings(command.settings, inherited, version, command.offset)
-    elif _spark_properties(file) or Path(file.name).name.startswith("spark-defaults"):
-        yield Settings(read_properties(file), {}, version, offset=-1)
-    else:
+    commands, properties = list(read_commands(file, version, defaults)), read_properties(file)
+    sets_spark = any(key.startswith("spark.") for key in properties)
+    if is_script or (commands and not sets_spark):
+        return commands
+    if not (sets_spark or Path(file.name).name.startswith("spark-defaults")):
         raise InputError(
             f"{file.name} has no spark.* setting and no spark-submit command: expected a "
             "properties file, a shell script or an event log"
         )
-
-
-def _spark_properties(file: SourceFile) -> bool:
-    return any(key.startswith("spark.") for key in read_properties(file))
+    return [Settings(properties, {}, version, offset=-1)]

@@ -38,8 +38,8 @@ class Settings:
         layers = {**(self.inherited or {}), **self.own}
         return Conf({key: setting.text for key, setting in layers.items()}, self.version)
 
-    def given(self, key: str) -> Setting | None:
-        return self.own.get(key) or (self.inherited or {}).get(key)
+    def given(self, key: str) -> bool:
+        return key in self.conf.given
 
     def assumes(self, key: str) -> bool:
         """Whether the value is Spark's default only as far as we can see."""

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 
-from airflow_skew.lint.conf.settings import Setting
+from airflow_skew.lint.conf.settings import Setting, Settings
 from airflow_skew.lint.source import SourceFile
 from airflow_skew.spark.settings import DRIVER_MEMORY
+from airflow_skew.spark.versions import Version
 
 _LAUNCHER = re.compile(r"(?:.*/)?(?:spark\d?-(?:submit|sql|shell)|pyspark\d?)|\$\{?SPARK_SUBMIT\}?")
 _MENTIONS = frozenset({"echo", "printf", "which", "type", "pip", "pip3", "grep", "install"})
@@ -26,14 +26,9 @@ _VARIABLE = re.compile(r"\$\{(\w+)(?:\[[@*]\])?\}|\$(\w+)")
 _MAX_WORDS = 2000  # variables that hold each other could otherwise grow without end
 
 
-@dataclass(frozen=True)
-class Command:
-    offset: int
-    settings: dict[str, Setting]
-    properties_file: str | None
-
-
-def read_commands(file: SourceFile) -> Iterator[Command]:
+def read_commands(
+    file: SourceFile, version: Version, defaults: Mapping[str, Setting] | None
+) -> Iterator[Settings]:
     variables: dict[str, list[Setting]] = {}
     for words in _simple_commands(file.plain):
         if words[0].text in ("export", "local", "readonly", "declare") and words[1:]:
@@ -44,7 +39,11 @@ def read_commands(file: SourceFile) -> Iterator[Command]:
         words = [part for word in words for part in _expand(word, variables)]
         for index, word in enumerate(words[:-1]):
             if _LAUNCHER.fullmatch(word.text):
-                yield _command(start, words[index + 1 :])
+                options = list(_options(words[index + 1 :]))
+                # A properties file takes the place of spark-defaults.conf, and is not in view.
+                properties = dict(options).get("--properties-file")
+                inherited = None if properties and properties.text else defaults
+                yield Settings(_settings_in(options), inherited, version, start)
                 break
 
 
@@ -53,16 +52,12 @@ def _simple_commands(text: str) -> Iterator[list[Setting]]:
     text = _HEREDOC.sub(lambda heredoc: heredoc[1] + " " * len(heredoc[3]), text)
     words: list[Setting] = []
     for token in _TOKEN.finditer(text + "\n"):
-        in_array = _opens_array(words)
+        in_array = any(word.text.endswith("=(") for word in words[:3])
         if token["array"] or token["word"]:
             words.append(Setting(_unquote(token[0]), token.start()))
         elif token["end"] and words and (not in_array or token[0] == ")"):
             yield words
             words = []
-
-
-def _opens_array(words: list[Setting]) -> bool:
-    return any(word.text.endswith("=(") for word in words[:3])
 
 
 def _unquote(word: str) -> str:
@@ -100,18 +95,15 @@ def _expand(word: Setting, variables: dict[str, list[Setting]]) -> list[Setting]
     return [Setting(_VARIABLE.sub(one_word, word.text), word.offset)]
 
 
-def _command(offset: int, words: list[Setting]) -> Command:
-    settings: dict[str, Setting] = {}
-    options: dict[str, Setting] = {}
-    for option, value in _options(words):
-        options[option] = value
+def _settings_in(options: list[tuple[str, Setting]]) -> dict[str, Setting]:
+    settings = {}
+    for option, value in options:
         if option in ("--conf", "-c", "--hiveconf"):
             key, _, text = value.text.partition("=")
             settings[key] = Setting(text, value.offset)
-    if "--driver-memory" in options:  # it wins over --conf, wherever it stands
-        settings[DRIVER_MEMORY] = options["--driver-memory"]
-    properties = options.get("--properties-file")
-    return Command(offset, settings, properties.text if properties else None)
+    if memory := dict(options).get("--driver-memory"):  # it wins over --conf, wherever it stands
+        settings[DRIVER_MEMORY] = memory
+    return settings
 
 
 def _options(words: list[Setting]) -> Iterator[tuple[str, Setting]]:

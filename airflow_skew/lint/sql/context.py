@@ -94,10 +94,8 @@ def read_statements(
         if isinstance(statement, Unparsed):
             yield statement
         else:
-            scopes, settings = (
-                builder.scopes_of(statement),
-                Settings(script.settings, None, version),
-            )
+            scopes = builder.scopes_of(statement)
+            settings = Settings(script.settings, None, version)
             yield StatementContext(file, script, statement, scopes, settings, for_hive)
 
 
@@ -117,8 +115,7 @@ def distributions_of(scope: SelectScope, context: StatementContext) -> Iterator[
             parts = [p.this if isinstance(p, exp.Ordered) else p for p in clause.expressions]
             key = list(map(scope.selected, parts))
             yield Distribution(clause, f"{kind.upper()} BY", key, context.partitions)
-    hint = scope.select.args.get("hint")
-    for call in hint.expressions if hint else ():
+    for call in scope.hints:
         if isinstance(call, exp.Anonymous) and call.name.upper() == "REPARTITION":
             key = [scope.selected(part) for part in call.expressions if not part.is_int]
             counts = [part.to_py() for part in call.expressions if part.is_int]
@@ -181,11 +178,9 @@ def _is_top_n(condition: exp.Expr, names: set[str]) -> bool:
         backwards = [(condition.expression, condition.this)]
         options = forwards * isinstance(condition, (exp.EQ, exp.LT, exp.LTE))
         options += backwards * isinstance(condition, (exp.EQ, exp.GT, exp.GTE))
+    most = default_of(WINDOW_GROUP_LIMIT)
     return any(
         (isinstance(rank, exp.Window) or rank.name.lower() in names)
-        and (
-            is_placeholder(limit)
-            or (limit.is_int and limit.to_py() <= default_of(WINDOW_GROUP_LIMIT))
-        )
+        and (is_placeholder(limit) or (limit.is_int and limit.to_py() <= most))
         for rank, limit in options
     )

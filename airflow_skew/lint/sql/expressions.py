@@ -85,6 +85,14 @@ def column_name(column: exp.Column) -> str:
     return column.name.lower()
 
 
+def column_names(*nodes: exp.Expr) -> set[str]:
+    return set(map(column_name, columns_in(*nodes)))
+
+
+def clauses_of(node: exp.Expr) -> set[str]:
+    return {name for name, value in node.args.items() if value}
+
+
 def is_placeholder(node: exp.Expr) -> bool:
     return isinstance(node, (exp.Column, exp.Literal)) and bool(PLACEHOLDER.search(node.name))
 
@@ -115,6 +123,11 @@ def pinned_by(condition: exp.Expr) -> tuple[exp.Expr, list[exp.Expr]] | None:
         ((x, values) for x, values in options if columns_in(x) and all(map(is_constant, values))),
         None,
     )
+
+
+def pins_of(conditions: Iterable[exp.Expr]) -> dict[exp.Expr, int]:
+    """How many values the conditions leave, for each expression that they fix."""
+    return {part: len(values) for part, values in filter(None, map(pinned_by, conditions))}
 
 
 def aggregates_in(node: exp.Expr) -> list[exp.Expr]:
@@ -158,12 +171,12 @@ def _value(node: exp.Expr, row: Row) -> Value:
     # Generated SQL has chains of thousands of ORs, too long to recurse into.
     parts = node.flatten() if isinstance(node, exp.Connector) else node.iter_expressions()
     values = [_value(part, row) for part in parts]
-    if type(node) in _COMPARISONS:
-        return _compare(_COMPARISONS[type(node)], *values)
     return _combine(node, values)
 
 
 def _combine(node: exp.Expr, values: list[Value]) -> Value:
+    if type(node) in _COMPARISONS:
+        return _compare(_COMPARISONS[type(node)], *values)
     if isinstance(node, exp.Is):
         return values[0] is values[1]
     if isinstance(node, exp.Coalesce):

@@ -13,9 +13,14 @@ from sqlglot import exp
 
 from airflow_skew.lint.source import Edit, Span
 from airflow_skew.lint.sql.context import StatementContext
-from airflow_skew.lint.sql.expressions import column_name, columns_in, is_placeholder, pinned_by
+from airflow_skew.lint.sql.expressions import (
+    clauses_of,
+    column_name,
+    columns_in,
+    is_placeholder,
+    pins_of,
+)
 from airflow_skew.lint.sql.joins import SkewedSide, SqlJoin, joins_of
-from airflow_skew.lint.sql.query_rewrites import add_hint
 from airflow_skew.lint.sql.safety import (
     GENERATORS,
     ROW_FUNCTIONS,
@@ -27,7 +32,6 @@ from airflow_skew.lint.sql.safety import (
     scopes_below,
 )
 from airflow_skew.lint.sql.scope import Relation, SelectScope
-from airflow_skew.lint.sql.statement import clauses_of
 from airflow_skew.model.values import Value
 from airflow_skew.spark.quoting import PLAIN_NAME, quote_if_needed, quote_name, sql_literal
 from airflow_skew.spark.versions import FALSE_JOIN_SKIPPED_SINCE
@@ -36,13 +40,6 @@ _Node = TypeVar("_Node", bound=exp.Expr)
 _ROW_BY_ROW = {"expressions", "from_", "joins", "where", "with_", "hint"}
 _EXACT_TYPES = ("tinyint", "smallint", "int", "bigint", "string")
 _MAX_SALT_COLUMNS = 4
-
-
-def broadcast(side: SkewedSide, context: StatementContext) -> list[Edit]:
-    other = side.other
-    if other is None or not other.alias or not side.join.can_broadcast(other):
-        return []
-    return add_hint(broadcast_hint(other), side.join.scope, context)
 
 
 def broadcast_hint(source: Relation) -> str:
@@ -148,7 +145,7 @@ def salt_columns(side: SkewedSide) -> list[exp.Column]:
 
     items = (item for item in scope.select.expressions if not item.find(exp.Lambda))
     used = of_source(*items, *scope.where, *(each.join for each in scope.sources if each.join))
-    pinned = (pin[0] for pin in map(pinned_by, scope.filters_on(source) if source else ()) if pin)
+    pinned = pins_of(scope.filters_on(source) if source else ())
     unfit = of_source(*(pair.written for pair in side.join.pairs), *scope.group_key, *pinned)
     fit = [column for name, column in used.items() if name not in unfit and is_qualified(column)]
     return fit[:_MAX_SALT_COLUMNS]
@@ -200,8 +197,7 @@ def _with_column(side: SkewedSide, column: str, context: StatementContext) -> li
 def _is_starred(source: Relation, scope: SelectScope) -> bool:
     """Then the salt would show in the result."""
     starred = (c.table.lower() for c in _in_scope(scope.select, exp.Column) if c.is_star)
-    is_shown = source.how not in ("semi", "anti")
-    return is_shown and (_has_bare_star(scope.select) or source.alias in starred)
+    return not source.only_filters and (_has_bare_star(scope.select) or source.alias in starred)
 
 
 def _has_bare_star(select: exp.Select) -> bool:

@@ -103,14 +103,11 @@ class SqlJoin:
 
     def is_broadcast(self, context: StatementContext) -> bool:
         limit = context.settings.value(BROADCAST) or 0
-        forced = _hinted(self.scope, _SHUFFLE_HINTS) & {
-            s.alias for s in (*self.earlier, self.right)
-        }
+        aliases = {source.alias for source in (*self.earlier, self.right)}
+        is_forced = aliases & _hinted(self.scope, _SHUFFLE_HINTS)
         for source in filter(self.can_broadcast, filter(None, (self.left, self.right))):
-            size = _size_of(source)
-            if _is_hinted_small(source, self.scope) or (
-                not forced and size is not None and size <= limit
-            ):
+            size = None if is_forced else _size_of(source)
+            if _is_hinted_small(source, self.scope) or (size is not None and size <= limit):
                 return True
         return False
 
@@ -190,8 +187,5 @@ def _is_hinted_small(source: Relation, scope: SelectScope) -> bool:
 
 
 def _hinted(scope: SelectScope, names: tuple[str, ...]) -> set[str]:
-    hint = scope.select.args.get("hint")
-    calls = [call for call in hint.expressions if isinstance(call, exp.Expr)] if hint else []
-    return {
-        t.name.lower() for call in calls if call.name.upper() in names for t in call.expressions
-    }
+    calls = (call for call in scope.hints if call.name.upper() in names)
+    return {table.name.lower() for call in calls for table in call.expressions}

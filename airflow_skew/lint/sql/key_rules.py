@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from sqlglot import exp
@@ -18,7 +18,11 @@ from airflow_skew.lint.sql.context import (
     distributions_of,
     shuffled_windows,
 )
-from airflow_skew.lint.sql.expressions import column_name, columns_in, is_constant, pinned_by
+from airflow_skew.lint.sql.expressions import (
+    column_names,
+    is_constant,
+    pins_of,
+)
 from airflow_skew.lint.sql.joins import SkewedSide, joins_of
 from airflow_skew.lint.sql.keys import TracedKey, trace
 from airflow_skew.lint.sql.scope import SelectScope
@@ -42,6 +46,7 @@ _CALENDAR: dict[type, int] = {
 _TOTALS = (exp.Sum, exp.Avg, exp.Count, exp.Min, exp.Max)
 _MANY_ROWS = 1_000_000
 _TOO_MANY_ROWS = 50_000_000
+_VALUES_SHOWN = 3
 
 _PARTITION = Fix(
     "partition",
@@ -50,7 +55,6 @@ _PARTITION = Fix(
     risk=tr("the result changes"),
     changes_result=True,
 )
-_VALUES_SHOWN = 3
 _REBALANCE = Fix(
     "rebalance",
     title=tr("use a REBALANCE hint on the same columns"),
@@ -152,18 +156,20 @@ def _join_violation(
 
 
 def _broadcast(side: SkewedSide, context: StatementContext) -> Rewrite | None:
-    size = side.other.table.size if side.other and side.other.table else None
-    if side.other is None or size is None or size > broadcast_limit():
+    other = side.other
+    if other is None or other.table is None or not (other.alias and side.join.can_broadcast(other)):
         return None
-    alias = side.other.alias
+    size, alias, hint = other.table.size, other.alias, join_rewrites.broadcast_hint(other)
+    if size is None or size > broadcast_limit():
+        return None
     fix = Fix(
         "broadcast",
         title=tr("broadcast {alias}, which is about {size}", alias=alias, size=show_bytes(size)),
         effect=tr("the join needs no shuffle"),
         risk=tr("the driver must hold it as it grows"),
-        sql=f"/*+ {join_rewrites.broadcast_hint(side.other)} */",
+        sql=f"/*+ {hint} */",
     )
-    return Rewrite.of(fix, join_rewrites.broadcast(side, context))
+    return Rewrite.of(fix, query_rewrites.add_hint(hint, side.join.scope, context))
 
 
 def _spread(side: SkewedSide, key: TracedKey, context: StatementContext) -> Rewrite | None:
@@ -195,6 +201,34 @@ def _violation(
     return Violation(node, severity, _hot_summary(key), advice, rewrite, key, (effect,))
 
 
+def _hot_summary(key: TracedKey) -> Text:
+    assert key.measured
+    profile, day = key.measured.profile, _age(key.measured)
+    shares = (
+        tr("{value} holds {share}", value=show_value(top.value), share=show_share(top.share))
+        for top in key.hot[:_VALUES_SHOWN]
+    )
+    number = f"{profile.skew_coefficient or 1:,.1f}"
+    coefficient = tr("a skew coefficient of at least {number}", number=number)
+    if profile.scan.method == "exact":
+        coefficient = tr("a skew coefficient of {number}", number=number)
+    return tr(
+        "`{key}` of `{table}` had {coefficient} {day}; {shares}",
+        key=profile.key,
+        table=profile.source,
+        coefficient=coefficient,
+        day=day,
+        shares=joined(shares, ", "),
+    )
+
+
+def _age(measured: KeyHistory) -> Text:
+    days = (datetime.now(UTC).date() - measured.at.date()).days
+    if days <= 0:
+        return tr("today")
+    return tr("yesterday") if days == 1 else tr("{days} days ago", days=days)
+
+
 def few_keys(scope: SelectScope, context: StatementContext) -> Iterator[Violation]:
     """`DISTRIBUTE BY`, `CLUSTER BY` or `REPARTITION` fills at most a quarter of the partitions."""
     # A bucket that the user chose, such as pmod(id, 10), is left alone.
@@ -202,8 +236,7 @@ def few_keys(scope: SelectScope, context: StatementContext) -> Iterator[Violatio
         if any(isinstance(part, exp.Column) and is_constant(part) for part in shuffle.key):
             continue  # a placeholder, which may name any columns
         keys = context.keys(shuffle.key, scope)
-        pins = {part: len(values) for part, values in filter(None, map(pinned_by, scope.where))}
-        counts = [_written_count(shuffle.key, pins)]
+        counts = [_written_count(shuffle.key, pins_of(scope.where))]
         counts += [sum(_written_count(key.written, key.pins) for key in keys)] if keys else []
         if min(counts) <= _FEW * shuffle.partitions:
             summary, key = _written_summary(context.show(*shuffle.key), int(min(counts))), None
@@ -226,11 +259,11 @@ def _has_few_values(key: TracedKey, shuffle: Distribution) -> bool:
     profile = key.measured.profile
     # A check of one day's rows finds one day, however many the query reads.
     filtered = set(re.findall(r"\w+", (profile.where or "").lower()))
-    is_cut = filtered & set(map(column_name, columns_in(*key.measured.key)))
+    is_cut = filtered & column_names(*key.measured.key)
     return not is_cut and profile.distinct_values <= _FEW * shuffle.partitions
 
 
-def _written_count(key: tuple[exp.Expr, ...] | list[exp.Expr], pins: dict[exp.Expr, int]) -> float:
+def _written_count(key: Sequence[exp.Expr], pins: dict[exp.Expr, int]) -> float:
     """The most values that the key can have, from its text alone."""
     return math.prod(pins.get(part) or _values_of(part.unnest()) for part in key)
 
@@ -299,7 +332,7 @@ def _feeds(scope: SelectScope) -> Iterator[tuple[str, int | None]]:
             if key.measured and key.measured.profile.distinct_values >= _MANY_ROWS:
                 yield key.table.name, key.measured.profile.distinct_values
         for source in () if each.groups else each.sources:
-            if source.how in ("semi", "anti"):
+            if source.only_filters:
                 continue
             latest = source.table.latest if source.table else None
             if source.table and (latest is None or latest.where or latest.rows >= _MANY_ROWS):
@@ -307,31 +340,3 @@ def _feeds(scope: SelectScope) -> Iterator[tuple[str, int | None]]:
             below = [b for b in source.branches if b not in seen]
             seen.update(below)
             reached += [b for b in below if not any(map(b.select.args.get, ("limit", "distinct")))]
-
-
-def _age(measured: KeyHistory) -> Text:
-    days = (datetime.now(UTC).date() - measured.at.date()).days
-    if days <= 0:
-        return tr("today")
-    return tr("yesterday") if days == 1 else tr("{days} days ago", days=days)
-
-
-def _hot_summary(key: TracedKey) -> Text:
-    assert key.measured
-    profile, day = key.measured.profile, _age(key.measured)
-    shares = (
-        tr("{value} holds {share}", value=show_value(top.value), share=show_share(top.share))
-        for top in key.hot[:_VALUES_SHOWN]
-    )
-    number = f"{profile.skew_coefficient or 1:,.1f}"
-    coefficient = tr("a skew coefficient of at least {number}", number=number)
-    if profile.scan.method == "exact":
-        coefficient = tr("a skew coefficient of {number}", number=number)
-    return tr(
-        "`{key}` of `{table}` had {coefficient} {day}; {shares}",
-        key=profile.key,
-        table=profile.source,
-        coefficient=coefficient,
-        day=day,
-        shares=joined(shares, ", "),
-    )

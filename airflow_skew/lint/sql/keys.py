@@ -10,11 +10,13 @@ from sqlglot import exp
 
 from airflow_skew.lint.sql.expressions import (
     column_name,
+    column_names,
     columns_in,
     is_constant,
     is_volatile,
     passes,
     pinned_by,
+    pins_of,
     replaced,
 )
 from airflow_skew.lint.sql.scope import Relation, SelectScope, find_column
@@ -25,7 +27,6 @@ from airflow_skew.model.keys import TopValue
 # CTEs that each use the one before twice would otherwise take for ever.
 _MAX_STEPS = 200
 _MAX_NODES = 200
-
 
 # Under the key's own limit, a value is still hot with this share and this multiple of the mean.
 _HOT_SHARE = 0.05
@@ -42,9 +43,7 @@ class TracedKey:
 
     @cached_property
     def pins(self) -> dict[exp.Expr, int]:
-        """How many values the filters leave, for each part that they fix."""
-        pinned = filter(None, map(pinned_by, self.filters))
-        return {part: len(values) for part, values in pinned}
+        return pins_of(self.filters)
 
     @cached_property
     def parts(self) -> tuple[exp.Expr, ...]:
@@ -85,8 +84,8 @@ class TracedKey:
         if self.measured is None:
             return []
         profile, _, key = self.measured
-        names = set(map(column_name, columns_in(*key)))
-        filters = [f for f in self.filters if names & set(map(column_name, columns_in(f)))]
+        names = column_names(*key)
+        filters = [f for f in self.filters if names & column_names(f)]
         return [t for t in profile.top if not t.ignored and passes(filters, _row(key, t))]
 
     @property
@@ -146,11 +145,10 @@ def _is_row_wise(node: exp.Expr) -> bool:
 def _filters_on_key(
     key: Sequence[exp.Expr], source: Relation, scope: SelectScope
 ) -> Iterator[exp.Expr]:
-    names = set(map(column_name, columns_in(*key)))
+    names = column_names(*key)
 
     def on_key(node: exp.Expr) -> bool:
-        mentioned = set(map(column_name, columns_in(node)))
-        return mentioned <= names and scope.owner(node) is source
+        return column_names(node) <= names and scope.owner(node) is source
 
     for condition in scope.filters_on(source):
         if on_key(condition):

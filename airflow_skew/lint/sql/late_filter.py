@@ -25,11 +25,6 @@ from airflow_skew.spark.joins import Side
 _DATE = re.compile(r"(?:19|20)\d\d-?[01]\d-?[0-3]\d")
 _COMPARISONS = (exp.EQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.In)
 
-_KEPT_ANYWAY = tr("an outer join keeps the rows that fail its ON")
-_SAMPLED_LATE = tr("Spark samples where it is written")
-_OR_NULL = tr("Spark cannot push OR IS NULL down")
-_BLOCKED = tr("Spark pushes no filter past uuid(), rand() and the like")
-
 _FEWER_ROWS = tr("the join shuffles fewer rows")
 _FILTER_FIRST = Fix(
     "filter_first",
@@ -64,18 +59,18 @@ def _stuck_in_joins(joins: list[SqlJoin]) -> Iterator[tuple[exp.Expr, Text]]:
             if source and source.table and join.keeps_unmatched(side):
                 filtered = columns_in(*join.scope.filters_on(source))
                 if condition.this not in filtered:
-                    yield condition, _KEPT_ANYWAY
+                    yield condition, tr("an outer join keeps the rows that fail its ON")
 
 
 def _stuck_in_where(scope: SelectScope, joins: list[SqlJoin]) -> Iterator[tuple[exp.Expr, Text]]:
     for condition in scope.where:
         source = scope.owner(condition)
         if joins and _is_sampling(condition):
-            yield condition, _SAMPLED_LATE
-        elif source and source.how in ("left", "full") and _is_date_or_null(condition):
-            yield condition, _OR_NULL
+            yield condition, tr("Spark samples where it is written")
+        elif source and source.is_padded and _is_date_or_null(condition):
+            yield condition, tr("Spark cannot push OR IS NULL down")
         elif source and any(_blocks(branch, condition) for branch in source.branches):
-            yield condition, _BLOCKED
+            yield condition, tr("Spark pushes no filter past uuid(), rand() and the like")
 
 
 def _is_sampling(condition: exp.Expr) -> bool:

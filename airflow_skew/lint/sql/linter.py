@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime
 
 from airflow_skew.lint.conf import Settings, judge_settings
@@ -48,56 +48,45 @@ class SqlLinter:
         dialect: str | None = None,
     ) -> None:
         """`profiles` come with the time each was measured. No `dialect`: .hql files are Hive's."""
-        self._tables = KnownTables(profiles)
-        self._rules = rules
-        self._version = version
-        self._dialect = dialect
+        self.tables = KnownTables(profiles)
+        self.rules = rules
+        self.version = version
+        self.dialect = dialect
 
     def review(self, file: SourceFile) -> Review:
-        return self._check(file).review()
+        return _FileCheck(file, self).review()
 
     def fix(self, file: SourceFile) -> SourceFile:
         """One rewrite a SELECT in each round, so that none is planned on text that changed."""
-        checked = self._check(file)
+        checked = _FileCheck(file, self)
         for _ in range(_MAX_FIX_ROUNDS):
             if not (edits := checked.edits()):
                 break
-            after = self._check(checked.file.edited(edits))
-            if after.unparsed > checked.unparsed:
+            after = _FileCheck(checked.file.edited(edits), self)
+            if len(after.unparsed) > len(checked.unparsed):
                 break
             checked = after
         return checked.file
 
-    def _check(self, file: SourceFile) -> _FileCheck:
-        is_hive = self._dialect == "hive" if self._dialect else file.name.lower().endswith(".hql")
-        check = _FileCheck(file, self._tables, self._rules, self._version, is_hive)
-        with deep_recursion():
-            check.run()
-        return check
+    def is_for_hive(self, file: SourceFile) -> bool:
+        return self.dialect == "hive" if self.dialect else file.name.lower().endswith(".hql")
 
 
-@dataclass
 class _FileCheck:
     """One pass of the rules over one file."""
 
-    file: SourceFile
-    tables: KnownTables
-    rules: Collection[str]
-    version: Version
-    for_hive: bool
-    unparsed: int = 0
-    _rewrites: dict[SelectScope, Rewrite] = field(default_factory=dict)  # the first for each
-    _notices: dict[tuple[int, Text], Notice] = field(default_factory=dict)
-    _unprofiled: list[Unprofiled] = field(default_factory=list)
-
-    def run(self) -> None:
-        masked = mask_templates(self.file.plain)
-        for error in self._judge_script(SqlScript(masked)):
-            self.unparsed += 1
-            self._record(error.offset, _not_parsed(error, self.file))
+    def __init__(self, file: SourceFile, linter: SqlLinter) -> None:
+        self.file, self._linter = file, linter
+        self._rewrites: dict[SelectScope, Rewrite] = {}  # the first for each
+        self._notices: dict[tuple[int, Text], Notice] = {}
+        self._unprofiled: list[Unprofiled] = []
+        masked = mask_templates(file.plain)
+        self.unparsed = self._judge_script(SqlScript(masked))
+        for error in self.unparsed:
+            self._record(error.offset, _not_parsed(error, file))
         if masked.has_else:
             # Taking every else at once may give SQL that never runs, so its faults are not told.
-            self._judge_script(SqlScript(mask_templates(self.file.plain, take_else=True)))
+            self._judge_script(SqlScript(mask_templates(file.plain, take_else=True)))
 
     def review(self) -> Review:
         in_order = sorted(self._notices.values(), key=lambda notice: (notice.line, notice.column))
@@ -112,9 +101,11 @@ class _FileCheck:
                 chosen += edits
         return chosen
 
+    @deep_recursion()
     def _judge_script(self, script: SqlScript) -> list[Unparsed]:
-        unparsed = []
-        for context in read_statements(self.file, script, self.tables, self.version, self.for_hive):
+        linter, unparsed = self._linter, []
+        for_hive = linter.is_for_hive(self.file)
+        for context in read_statements(self.file, script, linter.tables, linter.version, for_hive):
             self._judge_settings(script)
             if isinstance(context, Unparsed):
                 unparsed.append(context)
@@ -127,8 +118,8 @@ class _FileCheck:
         return unparsed
 
     def _judge_settings(self, script: SqlScript) -> None:
-        settings = Settings(script.settings, None, self.version)
-        rules = self.rules if script.settings else ()
+        settings = Settings(script.settings, None, self._linter.version)
+        rules = self._linter.rules if script.settings else ()
         for offset, finding in judge_settings(settings, rules, with_info=False):
             self._record(offset, finding)
 
@@ -136,7 +127,7 @@ class _FileCheck:
         found = [
             (name, scope, violation)
             for name, rule in SQL_RULES.items()
-            if name in self.rules
+            if name in self._linter.rules
             for scope in context.scopes
             for violation in rule(scope, context)
         ]

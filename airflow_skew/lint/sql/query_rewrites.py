@@ -11,7 +11,7 @@ from sqlglot import TokenType, exp
 
 from airflow_skew.lint.source import Edit, Span
 from airflow_skew.lint.sql.context import Distribution, StatementContext
-from airflow_skew.lint.sql.expressions import column_name, columns_in
+from airflow_skew.lint.sql.expressions import clauses_of, column_names
 from airflow_skew.lint.sql.safety import (
     ROW_FUNCTIONS,
     calls_in,
@@ -20,7 +20,6 @@ from airflow_skew.lint.sql.safety import (
     is_whole_query,
 )
 from airflow_skew.lint.sql.scope import SelectScope
-from airflow_skew.lint.sql.statement import clauses_of
 from airflow_skew.spark.quoting import quote_if_needed
 from airflow_skew.spark.versions import REBALANCE_SINCE
 
@@ -129,5 +128,5 @@ def _is_total(window: exp.Window, scope: SelectScope) -> bool:
         and isinstance(window.this, _EXACT_TOTALS)
         and not window.find(exp.Query, exp.Distinct)
         and isinstance(window.find_ancestor(exp.Alias, exp.Lambda, exp.Select), exp.Alias)
-        and not aliases & set(map(column_name, columns_in(window)))
+        and not aliases & column_names(window)
     )

@@ -13,8 +13,9 @@ from sqlglot import TokenType, exp
 
 from airflow_skew.lint.source import Span
 from airflow_skew.lint.sql.context import StatementContext
+from airflow_skew.lint.sql.expressions import clauses_of
 from airflow_skew.lint.sql.scope import SelectScope
-from airflow_skew.lint.sql.statement import Statement, clauses_of
+from airflow_skew.lint.sql.statement import Statement
 from airflow_skew.lint.sql.templates import PLACEHOLDER
 
 
@@ -194,13 +195,10 @@ def _has_no_ties(scope: SelectScope | None) -> bool:
     """Whether rows that tie in ORDER BY are identical, so that LIMIT has no choice to make."""
     if scope is None:
         return False
-    select = scope.select
+    select, order = scope.select, scope.select.args.get("order")
     items = [item.unalias() for item in select.expressions]
-    by_position = {str(position): item for position, item in enumerate(items, start=1)}
-    keys = (
-        [key.this for key in select.args["order"].expressions] if select.args.get("order") else []
-    )
-    ordered = {by_position.get(key.name) if key.is_int else scope.selected(key) for key in keys}
+    keys = [key.this for key in order.expressions] if order else []
+    ordered = {scope.at_position(key) if key.is_int else scope.selected(key) for key in keys}
     if not scope.starred and ordered >= set(items):
         return True
     group = select.args.get("group")

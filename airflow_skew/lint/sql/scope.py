@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from sqlglot import exp
 from airflow_skew.lint.sql.expressions import (
     aggregates_in,
     column_name,
+    column_names,
     columns_in,
     conjuncts,
     own_nodes,
@@ -45,6 +46,16 @@ class Relation:
     def is_kept(self) -> bool:
         """Whether its join keeps its rows that match nothing."""
         return keeps_unmatched(self.how, "right")
+
+    @property
+    def is_padded(self) -> bool:
+        """Whether its join gives NULLs for its columns where it has no match."""
+        return self.how in ("left", "full")
+
+    @property
+    def only_filters(self) -> bool:
+        """Whether its join leaves its columns out of the result."""
+        return self.how in ("semi", "anti")
 
     def has(self, name: str) -> bool | None:
         """None when it may have such a column."""
@@ -90,6 +101,11 @@ class SelectScope:
         return [part for part in parts if isinstance(part, exp.Window)]
 
     @property
+    def hints(self) -> list[exp.Expr]:
+        hint = self.select.args.get("hint")
+        return [call for call in hint.expressions if isinstance(call, exp.Expr)] if hint else []
+
+    @property
     def groups(self) -> bool:
         return bool(self.select.args.get("group") or self.aggregates)
 
@@ -100,17 +116,17 @@ class SelectScope:
             return []
         if group.args.get("all") and not group.expressions:
             return [item.unalias() for item in items if not aggregates_in(item)]
-        by_position = {str(n): item.unalias() for n, item in enumerate(items, start=1)}
-        return [
-            by_position.get(part.name, part) if part.is_int else self._grouped(part)
-            for part in group.expressions
-        ]
+        return [self.at_position(p) if p.is_int else self._grouped(p) for p in group.expressions]
+
+    def at_position(self, number: exp.Expr) -> exp.Expr:
+        """What `1` means in GROUP BY or ORDER BY."""
+        items = enumerate(self.select.expressions, start=1)
+        return next((item.unalias() for n, item in items if str(n) == number.name), number)
 
     def _grouped(self, node: exp.Expr) -> exp.Expr:
         """In GROUP BY an input column comes first, and an output's alias only after it."""
         meant = self.selected(node)
-        uses_itself = node.name.lower() in map(column_name, columns_in(meant))
-        return node if uses_itself or aggregates_in(meant) else meant
+        return node if node.name.lower() in column_names(meant) or aggregates_in(meant) else meant
 
     @cached_property
     def reshapes(self) -> bool:
@@ -120,7 +136,7 @@ class SelectScope:
     @cached_property
     def starred(self) -> list[Relation]:
         stars = {item.text("table").lower() for item in self.select.expressions if item.is_star}
-        visible = (source for source in self.sources if source.how not in ("semi", "anti"))
+        visible = (source for source in self.sources if not source.only_filters)
         return [source for source in visible if stars & {"", source.alias}]
 
     def outputs(self, name: str) -> bool | None:
@@ -145,7 +161,7 @@ class SelectScope:
         """The conditions that Spark can apply to the source's rows before any shuffle."""
         at = self.sources.index(source)
         later = self.sources[at + 1 :]
-        padded = source.how in ("left", "full") or any(s.is_kept for s in later)
+        padded = source.is_padded or any(s.is_kept for s in later)
         # After an outer join, `x IS NULL` picks the rows that found no match.
         found = [c for c in self.where if not (padded and _tests_for_null(c))]
         joins = [s.join for s in later if not keeps_unmatched(s.how, "left")]
@@ -170,7 +186,7 @@ class SelectScope:
         return self.projections.get(node.name.lower(), node) if is_bare else node
 
 
-def find_column(name: str, sources: tuple[Relation, ...] | list[Relation]) -> Relation | None:
+def find_column(name: str, sources: Sequence[Relation]) -> Relation | None:
     """In valid SQL only one source has the column, so one that is known to have it is the one."""
     for answer in (True, None):
         if candidates := [source for source in sources if source.has(name) is answer]:

@@ -14,7 +14,7 @@ from itertools import accumulate, product
 from sqlglot import Dialect, ParseError, Token, TokenType, exp
 
 from airflow_skew.lint.source import Span
-from airflow_skew.lint.sql.expressions import own_nodes
+from airflow_skew.lint.sql.expressions import clauses_of, own_nodes
 from airflow_skew.lint.sql.templates import PLACEHOLDER
 from airflow_skew.spark.quoting import QUOTED
 
@@ -198,10 +198,6 @@ def _balance_unions(tree: exp.Expr) -> exp.Expr:
         if len(rest) > _SHORT_UNION:
             union.set("this", balanced([first, *reversed(rest)], distinct))
     return tree
-
-
-def clauses_of(node: exp.Expr) -> set[str]:
-    return {name for name, value in node.args.items() if value}
 
 
 def _error_offset(text: str, error: ParseError) -> int:
