@@ -21,6 +21,7 @@ from airflow_skew.stages.plans.expressions import (
     split_list,
 )
 from airflow_skew.stages.plans.nodes import (
+    arguments_of,
     inputs_of,
     is_aggregate,
     is_generate,
@@ -31,15 +32,15 @@ from airflow_skew.stages.plans.nodes import (
     nodes_below,
     outputs_of,
     renumbers,
+    source_of,
 )
-from airflow_skew.stages.plans.scans import source_of
+from airflow_skew.stages.plans.scans import source_as_read
 from airflow_skew.stages.plans.source_sql import (
     PLAIN_TYPE,
     refused_functions,
     result_type,
     source_sql,
 )
-from airflow_skew.stages.plans.table_scans import source_as_read
 
 _ANY_ID = -1  # below a cache or a reused shuffle a column keeps its name, but not its id
 _MAX_PARTS = 2_000  # nested aliases can double an expression at every step
@@ -113,7 +114,7 @@ class _Trace:
 
     def add_generator(self, node: PlanNode) -> None:
         """Even a key that is only carried along has a row for each item."""
-        text, _, outer, made, *_ = [*split_list(node.text.partition(" ")[2], ", "), "", "", ""]
+        text, _, outer, made, *_ = [*split_list(arguments_of(node), ", "), "", "", ""]
         function, _, inside = text.partition("(")
         argument = parse_expression(inside[:-1])
         outputs = _columns_of(split_list(made[1:-1]))
@@ -238,7 +239,7 @@ def _step_down(node: PlanNode, trace: _Trace) -> PlanNode:
     elif node.name.endswith("Project"):
         trace.rewrite(_definitions(outputs_of(node, trace.plan_text)))
     elif node.name.endswith("Filter"):
-        trace.add_filter(node.text.partition(" ")[2])
+        trace.add_filter(arguments_of(node))
     elif is_aggregate(node):
         trace.aggregated = True
         trace.complete &= "partial_" in node.text

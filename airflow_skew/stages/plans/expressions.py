@@ -20,7 +20,7 @@ _ID = re.compile(r"#\d{1,18}L?")
 _PLAIN_COLUMN = re.compile(r"(?<![^\s(\[,-])(\w+)#\d")
 _SCALA_OPTION = re.compile(r"None$|Some\(")
 _BARE_LITERAL = re.compile(r"null|true|false|-?(0|[1-9]\d*)(\.\d+)?(E-?\d+)?", re.ASCII)
-_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _TEXT_CALL = re.compile(
     r"(substr\w*|lower|upper|[lr]?trim|concat_ws|regexp_(extract|replace)|date_format"
     r"|get_json_object)\("
@@ -88,6 +88,10 @@ def column_names(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_PLAIN_COLUMN.findall(text[:_MAX_LENGTH])))
 
 
+def ids_in(text: str) -> set[int]:
+    return set(map(int, re.findall(r"#([0-9]{1,18})", text)))
+
+
 def without_ids(text: str) -> str:
     return _ID.sub("", text[:_MAX_LENGTH])
 
@@ -110,14 +114,6 @@ def _outline(text: str) -> str:
     return "".join(pieces)
 
 
-def _match_outline(pattern: re.Pattern[str], text: str, outlined: str) -> list[str] | None:
-    """The real text of each group, when the pattern matches the whole outline."""
-    found = pattern.fullmatch(outlined)
-    if found is None:
-        return None
-    return [text[found.start(group) : found.end(group)] for group in range(1, pattern.groups + 1)]
-
-
 def split_list(text: str, separator: str = r", ?") -> list[str]:
     """The items of a list, which are not split inside brackets."""
     items, start = [], 0
@@ -131,6 +127,10 @@ def bracketed(text: str, brackets: str = "[]") -> list[str]:
     """What each outermost pair of brackets holds."""
     pair = re.escape(brackets[0]) + f"({_HIDDEN}*)" + re.escape(brackets[1])
     return [text[found.start(1) : found.end(1)] for found in re.finditer(pair, _outline(text))]
+
+
+def first_bracketed(text: str, brackets: str = "[]") -> str:
+    return next(iter(bracketed(text, brackets)), "")
 
 
 def conjuncts(condition: str) -> Iterator[str]:
@@ -150,7 +150,8 @@ def _parse(text: str, depth: int, text_columns: Container[str]) -> Expression:
         raise _UnreadableError
     outlined = _outline(text)
     for pattern, build in _FORMS + (_PARTS_OF_COLUMNS if _ID.search(text) else ()):
-        if (groups := _match_outline(pattern, text, outlined)) is not None:
+        if found := pattern.fullmatch(outlined):
+            groups = (text[slice(*found.span(group))] for group in range(1, pattern.groups + 1))
             built = build(lambda inner: _parse(inner, depth + 1, text_columns), *groups)
             return built._replace(is_text=built.is_text or _is_text(built, text_columns))
     return _literal(text)
@@ -167,7 +168,7 @@ def _of_one_type(*operands: Expression) -> list[Expression]:
     """A plan prints the string '1.10' bare, so only what it is compared with tells."""
     has_text = any(operand.is_text for operand in operands)
     return [
-        _sql(f"'{each.sql()}'") if has_text and _NUMBER.fullmatch(each.sql()) else each
+        _sql(f"'{each.sql()}'") if has_text and NUMBER.fullmatch(each.sql()) else each
         for each in operands
     ]
 
@@ -187,8 +188,8 @@ def _sql(*pieces: str | Expression, function: str | None = None) -> Expression:
     return Expression(tuple(parts), frozenset(functions))
 
 
-def _listed(items: Iterable[Expression]) -> Expression:
-    return _sql(*[piece for item in items for piece in (", ", item)][1:])
+def _listed(items: Iterable[Expression], separator: str = ", ") -> Expression:
+    return _sql(*[piece for item in items for piece in (separator, item)][1:])
 
 
 def _literal(text: str) -> Expression:
@@ -271,7 +272,7 @@ def _window(parse: _Parse, function: str, inside: str) -> Expression:
     call = parse(function)
     if not call.functions & _FRAMELESS:
         clauses.append(_sql(_frame(frame)))
-    return _sql(call, " OVER (", *[piece for c in clauses for piece in (" ", c)][1:], ")")
+    return _sql(call, " OVER (", _listed(clauses, " "), ")")
 
 
 def _frame(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from airflow_skew.model.run import PlanNode
 from airflow_skew.spark.joins import PLAN_JOIN_TYPES, Side
-from airflow_skew.stages.plans.expressions import bracketed, split_list
+from airflow_skew.stages.plans.expressions import bracketed, first_bracketed, ids_in, split_list
 
 _SCHEMES: dict[str, Literal["hash", "range", "round_robin"]] = {
     "hashpartitioning": "hash",
@@ -18,7 +18,6 @@ _SCHEMES: dict[str, Literal["hash", "range", "round_robin"]] = {
 _SCHEME = re.compile("|".join(_SCHEMES), re.IGNORECASE)
 # A size follows when it is the table being written that asked for the shuffle.
 _BY_USER = re.compile(r"(REPARTITION|REBALANCE)\w*+(?!, [0-9]+,)")
-_COLUMN_ID = re.compile(r"#([0-9]{1,18})")
 _DIRECTION = re.compile(r" (ASC|DESC) NULLS (FIRST|LAST)$")
 _JOIN_TYPE = re.compile(rf"\b({'|'.join(PLAN_JOIN_TYPES)})\b")
 _WRAPPER = re.compile(
@@ -51,6 +50,11 @@ class Partitioning(NamedTuple):
 def name_of(node: PlanNode) -> str:
     """Without the note that AQE adds, as in `SortMergeJoin(skew=true)`."""
     return node.name.partition("(")[0].strip()
+
+
+def arguments_of(node: PlanNode) -> str:
+    """What follows a name of one word, such as a Filter's condition."""
+    return node.text.partition(" ")[2]
 
 
 def is_wrapper(node: PlanNode) -> bool:
@@ -117,7 +121,7 @@ def partitioning_of(shuffle: PlanNode) -> Partitioning:
         if "SinglePartition" in shuffle.text:
             return Partitioning("single", (), 1, by_user)
         return Partitioning("hash", by_user=by_user)  # a vendor's own scheme
-    inside = next(iter(bracketed(shuffle.text[scheme.end() :], "()")), "")
+    inside = first_bracketed(shuffle.text[scheme.end() :], "()")
     *keys, count = split_list(inside, ", ") or [""]
     partitions = int(count) if re.fullmatch(r"[0-9]{1,9}", count) else None
     plain_keys = tuple(_without_transform(_DIRECTION.sub("", key)) for key in keys)
@@ -176,17 +180,16 @@ def grouping_keys_of(node: PlanNode, side: Side | None) -> list[str]:
 def functions_of(node: PlanNode) -> list[str]:
     """The expressions that an aggregate, a window or an explode computes."""
     if is_generate(node):
-        return split_list(node.text.partition(" ")[2], ", ")[:1]
+        return split_list(arguments_of(node), ", ")[:1]
     _, found, after = node.text.partition("functions=")
     if not found and not is_window(node):
         return []
-    return split_list(next(iter(bracketed(after or node.text)), ""), ", ")
+    return split_list(first_bracketed(after or node.text), ", ")
 
 
 def outputs_of(node: PlanNode, plan_text: str) -> list[str]:
     """Spark cuts a node's list at 25 fields, and wide tables are the rule."""
-    listed = next(iter(bracketed(node.text)), "")
-    items = split_list(listed)
+    items = split_list(first_bracketed(node.text))
     if not items or "more fields" not in items[-1]:
         return items
     count = len(items) - 1 + int("".join(re.findall("[0-9]", items[-1]))[:9] or 0)
@@ -195,6 +198,34 @@ def outputs_of(node: PlanNode, plan_text: str) -> list[str]:
     # A scan and the Project above it can begin alike; only the Project has aliases.
     rows = sorted(whole, key=lambda row: (" AS " in row) == node.name.endswith("Project"))
     return split_list(rows[-1].partition(": [")[2][:-1]) if rows else items
+
+
+def location_of(scan: PlanNode) -> str:
+    return scan.metadata.get("Location") or scan.text.partition("Location: ")[2]
+
+
+def source_of(scan: PlanNode) -> str | None:
+    """The table that a scan reads, or else its first path."""
+    if relation := re.match(r"Scan JDBCRelation\((.+)\) \[", scan.name):
+        return relation[1]
+    words = scan.name.split()
+    if len(words) == 3 and words[0].endswith("Scan"):  # Scan parquet spark_catalog.dw.events
+        return words[2].removeprefix("spark_catalog.")
+    if paths := re.search(r"\[([^\],]+)", location_of(scan)):
+        return paths[1]
+    return words[1] if len(words) == 2 and words[0] == "BatchScan" else None
+
+
+def format_of(scan: PlanNode) -> str | None:
+    if "JDBC" in scan.text:
+        return "jdbc"
+    words = scan.name.split()
+    named = words[1] if len(words) == 3 else ""
+    return scan.metadata.get("Format", named).lower() or None
+
+
+def sources_below(root: PlanNode) -> Iterator[str]:
+    return filter(None, map(source_of, filter(is_scan, nodes_below(root))))
 
 
 def nodes_below(root: PlanNode) -> Iterator[PlanNode]:
@@ -221,7 +252,6 @@ def column_ids(root: PlanNode) -> set[int]:
     waiting = [root]
     while waiting:
         node = waiting.pop()
-        text = next(iter(bracketed(node.text)), "") if renumbers(node) else node.text
-        ids.update(map(int, _COLUMN_ID.findall(text)))
+        ids |= ids_in(first_bracketed(node.text) if renumbers(node) else node.text)
         waiting += [] if renumbers(node) else inputs_of(node)
     return ids

@@ -9,19 +9,17 @@ from itertools import islice
 from typing import Any, Literal
 
 from airflow_skew.model.run import PlanNode
-from airflow_skew.model.stages import Place, Side, StageInput
-from airflow_skew.spark.joins import SIDES
+from airflow_skew.model.stages import Place, StageInput
+from airflow_skew.spark.joins import SIDES, Side
 from airflow_skew.spark.quoting import quote_if_needed
 from airflow_skew.stages.plans import nodes
-from airflow_skew.stages.plans.expressions import parse_expression, without_ids
-from airflow_skew.stages.plans.scans import format_of, source_of
+from airflow_skew.stages.plans.expressions import ids_in, parse_expression, without_ids
 from airflow_skew.stages.plans.stage_plan import Shuffle, StagePlan, Step
 
 _MAX_SOURCES = 5
 _MAX_CALL_SITE = 200
 _SELECTIVE = 0.2  # a filter that keeps at most this share of the rows
 _POOL_THREAD = re.compile(r"\$anonfun\$|CompletableFuture|FutureTask|ThreadPoolExecutor")
-_COLUMN_ID = re.compile(r"#([0-9]{1,18})")
 _GENERATED_KEY = re.compile(r"(_w[0-9]+|_groupingexpression)#[0-9]+L?")
 _STREAM = re.compile(r"MicroBatchScan|^Streaming|StateStore|EventTimeWatermark|WithState")
 _TEXT_FIELD = re.compile(r"(?<=[<,])([^,:<>]+):string")
@@ -86,9 +84,9 @@ def describe(plan: StagePlan) -> Place:
     if plan.operator is None:
         return replace(_rdd_place(plan), execution_id=plan.stage.execution_id, streaming=streaming)
     node, sql = plan.operator.node, _Translator(plan.operator.node)
-    condition = nodes.join_condition_of(node) if nodes.is_join(node) else None
-    inputs = dict.fromkeys((*plan.inputs, *filter(None, [plan.bucketed])))
     joined = nodes.is_join(node)
+    condition = nodes.join_condition_of(node) if joined else None
+    inputs = dict.fromkeys((*plan.inputs, *filter(None, [plan.bucketed])))
     path = _path(plan, plan.operator)
     late_filter = _late_filter(plan, plan.operator) if joined else None
     return Place(
@@ -135,9 +133,8 @@ def _input(plan: StagePlan, step: Step, sql: _Translator) -> StageInput:
         return _shuffled_input(plan, shuffle, sql)
     node, broadcast, operator = step.node, step.is_broadcast, plan.operator
     side = None if broadcast and _join_above(step) is not operator else plan.side_of(step)
-    keys = nodes.join_keys_of(operator.node)[side == "right"] if side and operator else []
-    if bucketed := step is plan.bucketed:
-        keys = nodes.grouping_keys_of(operator.node, side) if operator else []
+    bucketed = step is plan.bucketed
+    keys = nodes.grouping_keys_of(operator.node, side) if operator and (side or bucketed) else []
     counted = plan.execution.driver_metrics if plan.execution else {}
     rows = counted.get(node.metrics.get("number of output rows", -1))
     size = counted.get(node.metrics.get("data size" if broadcast else "size of files read", -1))
@@ -146,7 +143,7 @@ def _input(plan: StagePlan, step: Step, sql: _Translator) -> StageInput:
         side=side,
         keys=sql.each(keys),
         sources=_sources(node),
-        format=None if broadcast else format_of(node),
+        format=None if broadcast else nodes.format_of(node),
         rows=rows if broadcast else plan.output_rows(node),
         bytes=size,
         partitions=plan.first_attempt.planned_tasks if bucketed else None,
@@ -188,8 +185,7 @@ def _join_above(step: Step) -> Step | None:
 
 
 def _sources(node: PlanNode) -> tuple[str, ...]:
-    scans = (below for below in nodes.nodes_below(node) if nodes.is_scan(below))
-    return tuple(dict.fromkeys(islice(filter(None, map(source_of, scans)), _MAX_SOURCES)))
+    return tuple(dict.fromkeys(islice(nodes.sources_below(node), _MAX_SOURCES)))
 
 
 def _path(plan: StagePlan, operator: Step) -> list[Step]:
@@ -197,7 +193,7 @@ def _path(plan: StagePlan, operator: Step) -> list[Step]:
     fed = (plan.heaviest.step if plan.heaviest else plan.bucketed, plan.largest_scan())
     first = next((step for step in fed if step and operator in step.upwards()), operator)
     while first.node.children:
-        first = Step(first.node.children[0], first, 0)
+        first = Step(first.node.children[0], first)
     return [
         step
         for step in first.upwards()
@@ -210,13 +206,12 @@ def _late_filter(plan: StagePlan, join: Step) -> str | None:
     if following is None or following.name != "Filter":
         return None
     joined, kept = plan.output_rows(join.node), plan.output_rows(following) or 0
-    return (
-        following.text.removeprefix("Filter ") if joined and kept <= joined * _SELECTIVE else None
-    )
+    is_selective = joined and kept <= joined * _SELECTIVE
+    return following.text.removeprefix("Filter ") if is_selective else None
 
 
 def _side_filtered(join: PlanNode, condition: str) -> Side | None:
-    wanted = set(map(int, _COLUMN_ID.findall(condition)))
+    wanted = ids_in(condition)
     for side, child in zip(SIDES, join.children, strict=False):
         if wanted and wanted <= nodes.column_ids(child):
             return side
@@ -235,9 +230,9 @@ def _rdd_place(plan: StagePlan) -> Place:
     stage = plan.stage
     if not stage.parent_ids and max(stage.tasks.shuffle_read_records, default=0) <= 0:
         operation: Any = "scan" if max(stage.tasks.input_records, default=0) > 0 else "other"
-        inputs = (StageInput("scan", format="jdbc"),) if _reads_jdbc(plan) else ()
-        operator = stage.name.partition(" at ")[0]
-        return Place(operation, operator, inputs=inputs, call_site=stage.name)
+        reads_jdbc = "jdbcrdd" in map(str.lower, stage.rdd_names)
+        inputs = (StageInput("scan", format="jdbc"),) if reads_jdbc else ()
+        return Place(operation, _method(stage.name), inputs=inputs, call_site=stage.name)
     # Scala names the shuffled RDD after the method. PySpark names the stage that writes it so.
     call_sites = [*stage.rdd_call_sites, *(parent.name for parent in plan.parents)]
     known = (c for c in call_sites if _method(c) in _OPERATIONS and not _is_bridge(c))
@@ -247,10 +242,6 @@ def _rdd_place(plan: StagePlan) -> Place:
         _KINDS.get(method, "hash"), partitions=plan.first_attempt.planned_tasks, heaviest=True
     )
     return Place(_OPERATIONS.get(method, "other"), method, inputs=(shuffle,), call_site=call_site)
-
-
-def _reads_jdbc(plan: StagePlan) -> bool:
-    return any(name.lower() == "jdbcrdd" for name in plan.stage.rdd_names)
 
 
 def _method(call_site: str) -> str:

@@ -12,6 +12,7 @@ from itertools import count
 from typing import NamedTuple
 
 from airflow_skew.model import Report
+from airflow_skew.model.check import Source
 from airflow_skew.model.redact import redact
 from airflow_skew.model.run import PlanNode, Run
 from airflow_skew.model.stages import Place
@@ -20,15 +21,14 @@ from airflow_skew.spark.quoting import quote_if_needed, quote_name, sql_string
 from airflow_skew.stages.plans import nodes
 from airflow_skew.stages.plans.expressions import Column, Expression, conjuncts, parse_expression
 from airflow_skew.stages.plans.place import describe
-from airflow_skew.stages.plans.scans import ScanSource
+from airflow_skew.stages.plans.scans import source_as_read
 from airflow_skew.stages.plans.source_sql import refused_functions
 from airflow_skew.stages.plans.stage_plan import StagePlan, StagePlans
-from airflow_skew.stages.plans.table_scans import source_as_read
 
 _MAX_LENGTH, _MAX_NODES = 4_000, 300
 _KEEPS_ROWS = re.compile(r"Sort|Coalesce|\w*Exchange|\w*ColumnarToRow|RowToColumnar")
-# Spark adds these to skip rows that a join would drop anyway.
 _NULL_AWARE = re.compile(r", true(, \w+)*$")
+# Spark adds these to skip rows that a join would drop anyway.
 _RUNTIME_FILTER = re.compile(r"might_contain\(|dynamicpruning")
 # Spark adds this before an explode. The flag is not SQL, and does not change the answer.
 _NOT_EMPTY = re.compile(r"\(size\((?P<array>.+), (true|false)\) > 0\)")
@@ -63,7 +63,22 @@ def with_queries(report: Report, run: Run) -> Report:
 
 def query_of(node: PlanNode, plan_text: str = "") -> str | None:
     """`plan_text` is the formatted plan, whose lists are whole where a node's own are cut."""
-    return _Writer(node, plan_text).query()
+    below = list(nodes.nodes_below(node))
+    if len(below) > _MAX_NODES:
+        return None
+    try:
+        select = _Writer(plan_text, has_joins=any(map(nodes.is_join, below))).select(node)
+    except _UnwritableError:
+        return None
+    names = [quote_if_needed(column.name) for column in select.columns]
+    items = [
+        sql if re.fullmatch(rf"(t\d+\.)?{re.escape(name)}", sql) else f"{sql} AS {name}"
+        for name, sql in zip(names, select.columns.values(), strict=True)
+    ]
+    where = f"\nWHERE {' AND '.join(dict.fromkeys(select.filters))}" if select.filters else ""
+    query = f"SELECT {', '.join(items)}\nFROM {select.tables}{where}"
+    are_distinct = len({name.lower() for name in names}) == len(names) > 0
+    return query if are_distinct and len(query) <= _MAX_LENGTH else None
 
 
 def _with_queries(place: Place, plan: StagePlan) -> Place:
@@ -85,40 +100,22 @@ def _with_queries(place: Place, plan: StagePlan) -> Place:
 
 
 class _Writer:
-    def __init__(self, root: PlanNode, plan_text: str) -> None:
-        self._root, self._plan_text = root, plan_text
-        self._nodes = list(nodes.nodes_below(root))
-        self._aliases = count(1) if any(map(nodes.is_join, self._nodes)) else None
+    def __init__(self, plan_text: str, *, has_joins: bool) -> None:
+        self._plan_text = plan_text
+        self._aliases = count(1) if has_joins else None
         self._text_columns: set[str] = set()
 
-    def query(self) -> str | None:
-        try:
-            if len(self._nodes) > _MAX_NODES:
-                raise _UnwritableError
-            select = self._select(self._root)
-        except _UnwritableError:
-            return None
-        names = [quote_if_needed(column.name) for column in select.columns]
-        items = [
-            sql if re.fullmatch(rf"(t\d+\.)?{re.escape(name)}", sql) else f"{sql} AS {name}"
-            for name, sql in zip(names, select.columns.values(), strict=True)
-        ]
-        where = f"\nWHERE {' AND '.join(dict.fromkeys(select.filters))}" if select.filters else ""
-        query = f"SELECT {', '.join(items)}\nFROM {select.tables}{where}"
-        are_distinct = len({name.lower() for name in names}) == len(names) > 0
-        return query if are_distinct and len(query) <= _MAX_LENGTH else None
-
-    def _select(self, node: PlanNode) -> _Query:
+    def select(self, node: PlanNode) -> _Query:
         children = nodes.inputs_of(node)
         if nodes.is_scan(node) and not nodes.is_cache(node):
             return self._scan(node)
         if nodes.is_join(node) and len(children) == 2:
-            return self._join(node, *map(self._select, children))
+            return self._join(node, *map(self.select, children))
         if len(children) != 1:
             raise _UnwritableError
-        below = self._select(children[0])
+        below = self.select(children[0])
         if node.name == "Filter":
-            return self._filtered(below, [node.text.partition(" ")[2]])
+            return self._filtered(below, [nodes.arguments_of(node)])
         if node.name == "Project":
             outputs = self._outputs(node)
             columns = {_name_of(output): self._sql(output, below) for output in outputs}
@@ -133,7 +130,7 @@ class _Writer:
         if scanned is None or not scanned.complete:
             raise _UnwritableError
         self._text_columns |= {name for name, kind in scanned.types.items() if kind == "string"}
-        table, prefix = _table(scanned), ""
+        table, prefix = _table(scanned.source), ""
         if self._aliases:
             alias = f"t{next(self._aliases)}"
             table, prefix = f"{table} {alias}", f"{alias}."
@@ -215,8 +212,7 @@ def _name_of(output: Expression) -> Column:
     return column
 
 
-def _table(scanned: ScanSource) -> str:
-    source = scanned.source
+def _table(source: Source) -> str:
     location = source.location or ""
     if source.format is None:
         # The job's next run reads its branch again, but no longer this run's snapshot.

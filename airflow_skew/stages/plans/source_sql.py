@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from airflow_skew.spark.quoting import quote_if_needed
-from airflow_skew.stages.plans.expressions import Column, Expression
+from airflow_skew.stages.plans.expressions import NUMBER, Column, Expression
 
 # A log is data, so it may call only these: built in, deterministic, and cheap for any argument.
 # That leaves out reflect(), java_method(), UDFs, rand(), repeat() and sequence(). Each must also
@@ -23,7 +23,6 @@ _FUNCTIONS = frozenset(
 )
 # Their arguments have one type, so beside a text column a bare 0 was the text '0'.
 _TYPE_KEEPING = frozenset({"coalesce", "if", "isnotnull", "isnull"})
-_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _CAST_TYPE = re.compile(r" as ([a-z_]+(?:\([0-9,]+\))?)\)")
 PLAIN_TYPE = re.compile(r"(?!array|map|struct)[a-z_]+(\([0-9]+(,[0-9]+)?\))?")
 
@@ -46,7 +45,7 @@ def source_sql(expression: Expression, types: Mapping[str, str], *, typed_by_job
             is_typed = typed_by_job and kind != "string" and PLAIN_TYPE.fullmatch(kind)
             name = quote_if_needed(part.name)
             return f"try_cast({name} as {kind})" if is_typed else name
-        if all_text and _NUMBER.fullmatch(part):
+        if all_text and NUMBER.fullmatch(part):
             return f"'{part}'"
         if part == "NULL" and expression.functions == {"coalesce"}:
             return "'null'"  # the optimiser drops a real NULL from coalesce()

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
 from airflow_skew.model.run import Execution, PlanNode, Run, Stage, TaskState
-from airflow_skew.model.stages import Side
+from airflow_skew.spark.joins import Side
 from airflow_skew.stages.plans.nodes import (
     Partitioning,
+    arguments_of,
     combines_rows,
     grouping_keys_of,
     inputs_of,
@@ -27,21 +28,20 @@ from airflow_skew.stages.plans.nodes import (
     nodes_below,
     partitioning_of,
 )
-from airflow_skew.stages.plans.table_scans import with_merge_source
 
 # An exchange's other metrics are counted by the stage that writes it.
 _READ_METRICS = ("records read", "local blocks read", "remote blocks read", "fetch wait time")
 _WRITE_METRICS = ("shuffle records written", "shuffle bytes written", "num bytes written")
 _READERS = ("AQEShuffleRead", "CustomShuffleReader")
+_SAVED_MERGE_SOURCE = "mergeMaterializedSource"
 
 
-@dataclass(eq=False, repr=False)
 class Step:
     """A node, with the way from it to the end of its stage."""
 
-    node: PlanNode
-    parent: Step | None
-    position: int  # among the parent's children
+    def __init__(self, node: PlanNode, parent: Step | None = None, position: int = 0) -> None:
+        self.node, self.parent = node, parent
+        self.position = position  # among the parent's children
 
     def upwards(self) -> Iterator[Step]:
         step: Step | None = self
@@ -62,9 +62,8 @@ class Step:
         if side is None or side.parent is None:
             return False
         join = side.parent.node
-        return (
-            "Broadcast" in join.name and ("BuildLeft", "BuildRight")[side.position > 0] in join.text
-        )
+        built = "BuildRight" if side.position else "BuildLeft"
+        return is_broadcast_join(join) and built in join.text
 
 
 class Shuffle(NamedTuple):
@@ -80,7 +79,7 @@ class Shuffle(NamedTuple):
     @property
     def reading(self) -> str:
         """How AQE reads it: any of "coalesced", "skewed" and "local", or nothing."""
-        return self._reader.text.partition(" ")[2] if self._reader else ""
+        return arguments_of(self._reader) if self._reader else ""
 
     @property
     def combined(self) -> bool:
@@ -173,12 +172,9 @@ class StagePlan(NamedTuple):
 
     def side_keys(self, side: Side | None) -> tuple[PlanNode, list[str]] | None:
         """What feeds the operator, on that side of a join, and the keys that it is grouped by."""
-        inputs = inputs_of(self.operator.node)[side == "right" :] if self.operator else []
-        return (
-            (inputs[0], grouping_keys_of(self.operator.node, side))
-            if self.operator and inputs
-            else None
-        )
+        if self.operator and (inputs := inputs_of(self.operator.node)[side == "right" :]):
+            return inputs[0], grouping_keys_of(self.operator.node, side)
+        return None
 
     def hot_keys(self) -> tuple[PlanNode, list[str]] | None:
         """The same for the most uneven shuffle, or the bucketed scan."""
@@ -199,8 +195,8 @@ class StagePlan(NamedTuple):
 
     def is_adaptive(self) -> bool:
         """Read from the plan, as the default depends on Spark's version and its vendor."""
-        nodes = nodes_below(self.execution.plan) if self.execution else ()
-        return any(node.name == "AdaptiveSparkPlan" for node in nodes)
+        below = nodes_below(self.execution.plan) if self.execution else ()
+        return any(node.name == "AdaptiveSparkPlan" for node in below)
 
     def reuses_partitioning(self) -> bool:
         """Whether a later step of the stage counts on the operator's rows being grouped by key."""
@@ -216,7 +212,7 @@ class StagePlans:
     """Finds the plan of each stage of a run. A query's plan is cut once, when first needed."""
 
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self._executions: dict[int | None, Execution] = dict(run.executions.items())
         self._fragments: dict[int, list[_Fragment]] = {}
         self._stages: dict[int | None, list[Stage]] = {}
         for stage in run.stages:
@@ -224,9 +220,7 @@ class StagePlans:
         self._first_attempts = {s.stage_id: s for s in run.stages if s.attempt == 0}
 
     def of(self, stage: Stage) -> StagePlan:
-        execution = self._run.executions.get(
-            -1 if stage.execution_id is None else stage.execution_id
-        )
+        execution = self._executions.get(stage.execution_id)
         attempts = self._first_attempts
         first = attempts.get(stage.stage_id, stage)
         parents = tuple(attempts[id_] for id_ in stage.parent_ids if id_ in attempts)
@@ -234,31 +228,30 @@ class StagePlans:
         if execution is None or fragment is None:
             return StagePlan(stage, first, execution, parents)
         inputs = fragment.inputs_of(stage)
-        shuffles = tuple(self._shuffles(stage, inputs, execution))
-        root = self._run.executions.get(-1 if execution.root_id is None else execution.root_id)
+        shuffled = (step for step in inputs if is_shuffle(step.node) and not step.is_broadcast)
+        shuffles = tuple(self._shuffle(step, stage, execution) for step in shuffled)
+        root = self._executions.get(execution.root_id)
         plan = StagePlan(
             stage, first, execution, parents, fragment.steps, inputs, shuffles, root=root
         )
         if heaviest := _heaviest(plan):
             return plan._replace(heaviest=heaviest, operator=_consumer(heaviest.step))
-        return plan.at(_main_step(plan))
+        joins = (step for step in plan.steps if is_join(step.node))
+        return plan.at(next(joins, None) or plan.largest_scan())
 
-    def _shuffles(self, stage: Stage, inputs: list[Step], execution: Execution) -> list[Shuffle]:
-        return [
-            Shuffle(
-                step,
-                self._writer_of(step.node, stage.execution_id),
-                stage.exchange_read_rows.get(step.node.metrics.get("records read", -1)),
-                execution.driver_metrics,
-            )
-            for step in inputs
-            if is_shuffle(step.node) and not step.is_broadcast
-        ]
+    def _shuffle(self, step: Step, reader: Stage, execution: Execution) -> Shuffle:
+        """Of the attempts that wrote the shuffle the largest counts, as later ones fill gaps."""
+        ids = list(_ids(step.node, _WRITE_METRICS))
+        stages = self._stages.get(reader.execution_id, ())
+        writers = (stage for stage in stages if any(id_ in stage.metrics for id_ in ids))
+        writer = max(writers, key=lambda stage: stage.planned_tasks, default=None)
+        rows_by_task = reader.exchange_read_rows.get(step.node.metrics.get("records read", -1))
+        return Shuffle(step, writer, rows_by_task, execution.driver_metrics)
 
     def _fragment_of(self, stage: Stage, execution: Execution) -> _Fragment | None:
         """A stage's accumulators are those of the nodes that it ran."""
         if execution.execution_id not in self._fragments:
-            self._fragments[execution.execution_id] = _cut(with_merge_source(execution, self._run))
+            self._fragments[execution.execution_id] = _cut(self._with_merge_source(execution))
         fragments, ids = self._fragments[execution.execution_id], set(stage.metrics)
         best = max(fragments, key=lambda f: len(f.accumulators & ids))
         if best.accumulators & ids:
@@ -267,21 +260,30 @@ class StagePlans:
         numbered = {scope for scope in stage.rdd_scopes if scope.startswith("WholeStageCodegen (")}
         return next((f for f in fragments if any(s.node.name in numbered for s in f.steps)), None)
 
-    def _writer_of(self, shuffle: PlanNode, execution_id: int | None) -> Stage | None:
-        """The stage that wrote a shuffle: its largest attempt, as later ones only fill gaps."""
-        ids = list(_ids(shuffle, _WRITE_METRICS))
-        stages = self._stages.get(execution_id, ())
-        writers = (stage for stage in stages if any(id_ in stage.metrics for id_ in ids))
-        return max(writers, key=lambda stage: stage.planned_tasks, default=None)
+    def _with_merge_source(self, execution: Execution) -> PlanNode:
+        """Delta first saves a MERGE's source in a query of its own. Put that back, as a cache."""
+        if execution.root_id is None or _SAVED_MERGE_SOURCE not in execution.plan_text:
+            return execution.plan
+        siblings = (e for e in self._executions.values() if e.root_id == execution.root_id)
+        source = next((each for each in siblings if "materialize source" in each.description), None)
+        if source is None:
+            return execution.plan
+
+        def grafted(node: PlanNode) -> PlanNode:
+            if node.name.endswith(_SAVED_MERGE_SOURCE):
+                return replace(node, name="InMemoryTableScan", children=(source.plan,))
+            return replace(node, children=tuple(map(grafted, node.children)))
+
+        return grafted(execution.plan)
 
 
-@dataclass(eq=False, repr=False)
 class _Fragment:
     """The part of a plan between exchanges, which runs as one stage."""
 
-    steps: list[Step] = field(default_factory=list)
-    inputs: list[Step] = field(default_factory=list)  # shuffles, broadcasts and scans
-    accumulators: set[int] = field(default_factory=set)
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.inputs: list[Step] = []  # shuffles, broadcasts and scans
+        self.accumulators: set[int] = set()
 
     def inputs_of(self, stage: Stage) -> list[Step]:
         """Leaves out what is below a cached table that the stage found already cached."""
@@ -299,7 +301,7 @@ def _ids(node: PlanNode, names: tuple[str, ...]) -> Iterator[int]:
 
 def _cut(plan: PlanNode) -> list[_Fragment]:
     fragments = [_Fragment()]
-    waiting = [(Step(plan, None, 0), fragments[0])]
+    waiting = [(Step(plan), fragments[0])]
     while waiting:
         step, fragment = waiting.pop()
         node = step.node
@@ -308,7 +310,7 @@ def _cut(plan: PlanNode) -> list[_Fragment]:
             if exchange:
                 fragment.inputs.append(step)
                 fragment.accumulators.update(_ids(node, _READ_METRICS))
-            step, fragment = Step(node, None, 0), _Fragment()
+            step, fragment = Step(node), _Fragment()
             fragments.append(fragment)
             fragment.accumulators.update(_ids(node, _WRITE_METRICS))
         else:
@@ -373,8 +375,3 @@ def _feeds_shuffle(aggregate: Step) -> bool:
     if following is None or not is_shuffle(following.node):
         return False
     return "functions=[partial_" in aggregate.node.text or "functions=[]" in aggregate.node.text
-
-
-def _main_step(plan: StagePlan) -> Step | None:
-    joins = (step for step in plan.steps if is_join(step.node))
-    return next(joins, None) or plan.largest_scan()

@@ -12,7 +12,8 @@ from airflow_skew.pipeline.scan import scan
 from airflow_skew.pipeline.scan_logs import ScanOptions
 from airflow_skew.stages.locate import ApplicationFilter, find_application
 from airflow_skew.stages.logs import read_run
-from airflow_skew.stages.plans import place_of
+from airflow_skew.stages.plans.place import describe
+from airflow_skew.stages.plans.stage_plan import StagePlans
 from airflow_skew.stages.server import HistoryServer, endpoints
 from tests.support.cluster import wait_for
 from tests.support.proxy import proxy
@@ -67,7 +68,7 @@ def assert_endpoints_give_the_same(logged, url):
         for column in ("duration_ms", "gc_ms", "shuffle_read_bytes", "shuffle_write_records"):
             assert succeeded(ours, column) == succeeded(theirs, column)
         if theirs.metrics and ours.metrics:  # tied to its plan, and if so then rightly
-            places = place_of(ours, logged), place_of(theirs, run)
+            places = describe(StagePlans(logged).of(ours)), describe(StagePlans(run).of(theirs))
             assert len({(p.operator, tuple(each.keys for each in p.inputs)) for p in places}) == 1
             placed += 1
     assert placed > len(run.stages) / 2

@@ -3,7 +3,8 @@ import pytest
 from airflow_skew.model.run import TaskState
 from airflow_skew.model.stages import StageLimits
 from airflow_skew.rules.stages import judge_run
-from airflow_skew.stages.plans import place_of
+from airflow_skew.stages.plans.place import describe
+from airflow_skew.stages.plans.stage_plan import StagePlans
 
 
 def running_task(run):
@@ -39,7 +40,7 @@ def test_the_driver_shows_what_the_hot_task_has_read_so_far(job):
     tasks, hot = running_task(run)
     assert tasks.shuffle_read_records[hot] > 20_000
     assert (run.application.state, run.application.url, run.gaps) == ("running", job.driver.url, ())
-    place = place_of(run.stages[-1], run)
+    place = describe(StagePlans(run).of(run.stages[-1]))
     assert (place.operator, place.inputs[0].keys) == ("SortMergeJoin", ("user_id",))
 
 
