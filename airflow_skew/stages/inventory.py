@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from airflow_skew.model.errors import SkewError
@@ -106,10 +106,9 @@ def _stored(location: str, since_ms: int, options: StorageOptions | None) -> Ite
         if log.modified_ms is None or log.modified_ms >= since_ms:
             name = log.path.removeprefix(root.path).lstrip("/") or root.name
             name = name.encode(errors="backslashreplace").decode()  # a disk allows any bytes
-            stored = StoredLog(name, Parts(()), options)
             try:
                 with storage_errors(name, options):
-                    stored = replace(stored, parts=log.parts())
+                    stored = StoredLog(name, log.parts(), options)
             except SkewError as error:
-                stored = replace(stored, error=error)
+                stored = StoredLog(name, Parts(()), options, error)
             yield stored

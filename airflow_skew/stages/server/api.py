@@ -10,6 +10,7 @@ import logging
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import count
 from typing import IO, Any, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -50,16 +51,24 @@ class _BusyError(UnavailableError):
 
 
 class Api:
+    """The connection to a server. It can be pickled, for a scan's other processes.
+
+    `base_url` may end in a proxy's base path. `auth` is a login and a password, `token` a bearer
+    token, and `verify` may be the path of a CA file. `timeout` is the seconds of silence to put
+    up with; a failed request is tried `retries` more times, after `backoff` seconds, then twice
+    that, and so on.
+    """
+
     def __init__(
         self,
         base_url: str,
         *,
-        auth: tuple[str, str] | None,
-        token: str | None,
-        verify: bool | str,
-        timeout: float,
-        retries: int,
-        backoff: float,
+        auth: tuple[str, str] | None = None,
+        token: str | None = None,
+        verify: bool | str = True,
+        timeout: float = 60,
+        retries: int = 3,
+        backoff: float = 1,
     ) -> None:
         if timeout <= 0 or retries < 0 or backoff < 0:
             raise InputError("timeout must be above 0, and retries and backoff 0 or more")
@@ -239,9 +248,9 @@ def _credentials(auth: tuple[str, str] | None, token: str | None) -> Any:
     header = f"Bearer {token.strip().removeprefix('Bearer ')}"
     if not (header.isascii() and header.isprintable()):
         raise InputError("the token holds a line break or a character that is not ASCII")
+    return partial(_authorize, header)
 
-    def sign(request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = header
-        return request
 
-    return sign
+def _authorize(header: str, request: requests.PreparedRequest) -> requests.PreparedRequest:
+    request.headers["Authorization"] = header
+    return request

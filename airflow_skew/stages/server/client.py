@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
-from typing import IO, Any
+from typing import IO
 from urllib.parse import quote
 
 from airflow_skew.model.errors import InputError, SkewError, UnavailableError
@@ -22,7 +21,7 @@ from airflow_skew.stages.logs.read import choose_attempt, choose_log
 from airflow_skew.stages.logs.run import read_log
 from airflow_skew.stages.logs.shared import read_tagged
 from airflow_skew.stages.logs.storage import open_zip
-from airflow_skew.stages.server.answers import ApplicationData, AttemptData
+from airflow_skew.stages.server.answers import ApplicationData
 from airflow_skew.stages.server.api import Api, NotFoundError, RefusedError, ServerError
 from airflow_skew.stages.server.endpoints import read_conf, read_endpoints
 from airflow_skew.stages.server.peek import PeekOverError, ZipPeek
@@ -34,34 +33,8 @@ class _TooLargeError(InputError):
     pass
 
 
-class HistoryServer:
-    """A Spark History Server, or a running driver's UI, which serves the same API.
-
-    `base_url` may end in a proxy's base path. `auth` is a login and a password, `token` a bearer
-    token, and `verify` may be the path of a CA file. `timeout` is the seconds of silence to put
-    up with; a failed request is tried `retries` more times, after `backoff` seconds, then twice
-    that, and so on.
-    """
-
-    def __init__(
-        self,
-        base_url: str,
-        *,
-        auth: tuple[str, str] | None = None,
-        token: str | None = None,
-        verify: bool | str = True,
-        timeout: float = 60,
-        retries: int = 3,
-        backoff: float = 1,
-    ) -> None:
-        self._options: dict[str, Any] = {"auth": auth, "token": token, "verify": verify}
-        self._options |= {"timeout": timeout, "retries": retries, "backoff": backoff}
-        self._base_url, self._api = base_url, Api(base_url, **self._options)
-        self.url = self._api.url
-
-    def __reduce__(self) -> tuple[Any, tuple[str]]:
-        """Another process makes its own connections."""
-        return partial(HistoryServer, **self._options), (self._base_url,)
+class HistoryServer(Api):
+    """A Spark History Server, or a running driver's UI, which serves the same API."""
 
     def check(self) -> None:
         """Raise unless Spark's API answers at this address, to these credentials."""
@@ -75,7 +48,7 @@ class HistoryServer:
         if ended_after_ms:  # the server keeps the running ones unless a latest end is given too
             query["minEndDate"] = _date(ended_after_ms)
         listed = self._list(**query)
-        return [choose_attempt(_attempts(data), None, data.id) for data in listed if data.attempts]
+        return [_application(data) for data in listed if data.attempts]
 
     def last_updated_ms(self, application: Application) -> int:
         data = self._describe(application.app_id)
@@ -87,14 +60,14 @@ class HistoryServer:
     def application(self, app_id: str) -> Application | None:
         """Its latest attempt; None while the server does not list it."""
         data = self._describe(app_id)
-        return choose_attempt(_attempts(data), None, app_id) if data else None
+        return _application(data) if data else None
 
     def conf(self, application: Application) -> Mapping[str, str]:
         """From the first bytes of its log, since /environment makes the server replay all of it."""
         path, peek = f"applications/{_path(application)}", ZipPeek()
         with suppress(PeekOverError, RefusedError, NotFoundError, ServerError):
-            self._api.download(f"{path}/logs", peek, MAX_LOG_BYTES)
-        return peek.conf or read_conf(self._api, path)
+            self.download(f"{path}/logs", peek, MAX_LOG_BYTES)
+        return peek.conf or read_conf(self, path)
 
     @contextmanager
     def open_log(self, application: Application) -> Iterator[EventLog]:
@@ -126,25 +99,24 @@ class HistoryServer:
                     app_id=app_id,
                 )
             )
-        application = choose_attempt(_attempts(data), attempt, app_id)
-        path = f"applications/{_path(application)}"
-        page = self.url if _is_from_driver(data) else self.page_of(application)
-        if tags and _is_from_driver(data):
+        application = _application(data, attempt)
+        path, from_driver = f"applications/{_path(application)}", _is_from_driver(data)
+        if tags and from_driver:
             raise InputError("a driver's UI does not show the tags of queries. Give the event log")
         if tags:
             with self.open_log(application) as event_log:
                 run = read_tagged(event_log, tags)
-        elif _is_from_driver(data):
-            run = read_endpoints(self._api, path, application, from_driver=True, recent_only=live)
+        elif from_driver:
+            run = read_endpoints(self, path, application, from_driver=True, recent_only=live)
         else:
-            run = self._read_download(application, live=live) or read_endpoints(
-                self._api, path, application, from_driver=False
-            )
+            logged = self._read_download(application, live=live)
+            run = logged or read_endpoints(self, path, application, from_driver=False)
+        page = self.url if from_driver else self.page_of(application)
         return replace(run, application=replace(run.application, url=page))
 
     def _describe(self, app_id: str) -> ApplicationData | None:
         try:
-            data = self._api.get(f"applications/{_segment(app_id)}", ApplicationData)
+            data = self.get(f"applications/{_segment(app_id)}", ApplicationData)
         except NotFoundError:
             self.check()  # a wrong base path answers 404 too
             return None
@@ -152,7 +124,7 @@ class HistoryServer:
 
     def _list(self, **query: object) -> list[ApplicationData]:
         try:
-            return self._api.get("applications", list[ApplicationData], **query)
+            return self.get("applications", list[ApplicationData], **query)
         except NotFoundError:
             raise UnavailableError(
                 f"{self.url}/api/v1 answered HTTP 404, so Spark's API is not there. "
@@ -162,7 +134,7 @@ class HistoryServer:
     def _download(self, application: Application, into: IO[bytes]) -> str:
         path = f"applications/{_path(application)}/logs"
         name = f"{self.url}/api/v1/{path}"
-        if not self._api.download(path, into, MAX_LOG_BYTES):
+        if not self.download(path, into, MAX_LOG_BYTES):
             raise _TooLargeError(f"{name} is over {show_bytes(MAX_LOG_BYTES)}, the limit for a log")
         with open_zip(into, "the answer") as folder:
             if not folder.entries():
@@ -192,20 +164,20 @@ def _is_from_driver(data: ApplicationData) -> bool:
     return not attempt.completed and attempt.last_updated_epoch == attempt.start_time_epoch
 
 
-def _attempts(data: ApplicationData) -> list[Application]:
-    return [_application(data, attempt) for attempt in data.attempts]
-
-
-def _application(data: ApplicationData, attempt: AttemptData) -> Application:
-    return Application(
-        app_id=data.id,
-        name=data.name,
-        attempt=attempt.attempt_id,
-        spark_version=attempt.app_spark_version or None,
-        started_ms=attempt.start_time_epoch,
-        ended_ms=attempt.end_time_epoch if attempt.completed else None,
-        state="unknown" if attempt.completed else "running",
-    )
+def _application(data: ApplicationData, attempt: str | int | None = None) -> Application:
+    attempts = [
+        Application(
+            app_id=data.id,
+            name=data.name,
+            attempt=each.attempt_id,
+            spark_version=each.app_spark_version or None,
+            started_ms=each.start_time_epoch,
+            ended_ms=each.end_time_epoch if each.completed else None,
+            state="unknown" if each.completed else "running",
+        )
+        for each in data.attempts
+    ]
+    return choose_attempt(attempts, attempt, data.id)
 
 
 def _path(application: Application) -> str:

@@ -32,9 +32,10 @@ from airflow_skew.stages.server.answers import (
     epoch_ms,
 )
 from airflow_skew.stages.server.api import Api, NotFoundError, RefusedError, ServerError
-from airflow_skew.stages.server.sql import SqlPlans
+from airflow_skew.stages.server.sql_plans import SqlPlans
 
 EXECUTIONS_A_PAGE = 500
+TASKS_A_PAGE = 5000
 
 # The API has no job properties, but a micro-batch describes its jobs like this.
 _MICRO_BATCH = re.compile(r"^id = (\S+)\nrunId = \S+\nbatch = (\d{1,18})$", re.MULTILINE)
@@ -47,6 +48,11 @@ _STAGE_STATES: dict[str, Literal["succeeded", "failed", "running"]] = {
     "COMPLETE": "succeeded",
     "FAILED": "failed",
     "ACTIVE": "running",
+}
+_TASK_STATES = {
+    "SUCCESS": TaskState.SUCCEEDED,
+    "FAILED": TaskState.FAILED,
+    "KILLED": TaskState.KILLED,
 }
 
 
@@ -176,15 +182,6 @@ def _gaps(
     if first_job > 0 or any(not ids.issuperset(job.stage_ids) for job in jobs):
         yield gaps.evicted_stages()
     yield from gaps.lost_tasks(stages, on_server=True)
-
-
-TASKS_A_PAGE = 5000
-
-_TASK_STATES = {
-    "SUCCESS": TaskState.SUCCEEDED,
-    "FAILED": TaskState.FAILED,
-    "KILLED": TaskState.KILLED,
-}
 
 
 def _tasks(
