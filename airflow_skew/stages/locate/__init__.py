@@ -9,8 +9,7 @@ from airflow_skew.model.redact import redact
 from airflow_skew.model.run import Run
 from airflow_skew.model.stages import Application
 from airflow_skew.stages.locate.match import ApplicationFilter, ApplicationMatch, choose_match
-from airflow_skew.stages.locate.search import search_folder, search_server
-from airflow_skew.stages.locate.shared import find_queries, queries_in
+from airflow_skew.stages.locate.search import find_queries, queries_in, search_folder, search_server
 from airflow_skew.stages.logs.read import choose_log, open_logs, read_run
 from airflow_skew.stages.logs.run import read_header
 from airflow_skew.stages.logs.storage import StorageOptions, entry_at, storage_errors

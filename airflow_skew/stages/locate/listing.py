@@ -9,12 +9,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from airflow_skew.stages.locate.match import Memo
 from airflow_skew.stages.logs.layout import EventLog, logs_in
 from airflow_skew.stages.logs.storage import (
     ROLLING_FOLDER,
@@ -44,6 +43,29 @@ _SUFFIXES = [
 _WESTMOST_ZONE_SECONDS = 12 * 3600  # a standalone master writes its local time into the id
 _SHORT_PAGE, _FULL_PAGE = 100, 1000
 _LAST = "~"  # sorts after every character of Spark's names
+
+T = TypeVar("T")
+
+
+class Memo(Generic[T]):
+    """What one poke learnt and the next one needs. Bounded, as a triggerer runs for months."""
+
+    def __init__(self, max_entries: int = 100_000) -> None:
+        self._known: dict[Hashable, T] = {}
+        self._max_entries = max_entries
+
+    def get(self, key: Hashable, learn: Callable[[], T | None] = lambda: None) -> T | None:
+        """None is "not known yet", and is not kept."""
+        value = self._known.get(key)
+        if value is None and (value := learn()) is not None:
+            self.set(key, value)
+        return value
+
+    def set(self, key: Hashable, value: T) -> None:
+        if len(self._known) >= self._max_entries:
+            self._known.clear()
+        self._known[key] = value
+
 
 _IS_BUSY: Memo[bool] = Memo()
 _OLD_NUMBERS: Memo[int] = Memo()

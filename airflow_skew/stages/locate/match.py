@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Generic, Optional, TypeVar
+from typing import Optional
 
 from airflow_skew.model.errors import InputError
 from airflow_skew.model.run import Run
@@ -69,10 +69,6 @@ class ApplicationMatch:
     def app_id(self) -> str:
         return self.application.app_id
 
-    @property
-    def attempt(self) -> str | None:
-        return self.application.attempt
-
 
 def choose_match(
     matches: Iterable[ApplicationMatch], criteria: ApplicationFilter, place: str
@@ -113,26 +109,3 @@ def _remedy(criteria: ApplicationFilter) -> Text:
     if criteria.tags:
         return tr("Give app_id, or map the sensor as the job is mapped")
     return tr("Give app_id, or tag the job with spark_tags() and give spark_task_id")
-
-
-T = TypeVar("T")
-
-
-class Memo(Generic[T]):
-    """What one poke learnt and the next one needs. Bounded, as a triggerer runs for months."""
-
-    def __init__(self, max_entries: int = 100_000) -> None:
-        self._known: dict[Hashable, T] = {}
-        self._max_entries = max_entries
-
-    def get(self, key: Hashable, learn: Callable[[], T | None] = lambda: None) -> T | None:
-        """None is "not known yet", and is not kept."""
-        value = self._known.get(key)
-        if value is None and (value := learn()) is not None:
-            self.set(key, value)
-        return value
-
-    def set(self, key: Hashable, value: T) -> None:
-        if len(self._known) >= self._max_entries:
-            self._known.clear()
-        self._known[key] = value

@@ -38,7 +38,8 @@ def test_by_id_gives_the_latest_attempt_and_not_a_longer_id(add, find):
     add("application_1_0001", "_2", attempt="2", at=START_MS + 1)
     add("application_1_00011", at=START_MS + 2)
     found = find(app_id="application_1_0001")
-    assert (found.app_id, found.attempt, found.finished) == ("application_1_0001", "2", True)
+    assert (found.app_id, found.finished) == ("application_1_0001", True)
+    assert found.application.attempt == "2"
     assert found.read().application.attempt == "2"
     assert find(app_id="application_1_0002") is None
 
