@@ -8,10 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Literal
 
 from airflow_skew.model.run import Gap, Run, Stage, Tasks, TaskState
-from airflow_skew.model.stages import Application
+from airflow_skew.model.stages import Application, StageState
 from airflow_skew.stages import gaps
 from airflow_skew.stages.collect import (
     NO_METRICS,
@@ -44,7 +43,7 @@ _RECENT_MS = 15 * 60_000
 _NO_PLANS = (NotFoundError, RefusedError, ServerError)
 
 # Pending and skipped stages never ran.
-_STAGE_STATES: dict[str, Literal["succeeded", "failed", "running"]] = {
+_STAGE_STATES: dict[str, StageState] = {
     "COMPLETE": "succeeded",
     "FAILED": "failed",
     "ACTIVE": "running",
