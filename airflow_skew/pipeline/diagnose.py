@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from airflow_skew.model import Report
@@ -14,6 +13,8 @@ from airflow_skew.rules.stages import judge_run
 from airflow_skew.stages.tags import origin_of
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from airflow_skew.keys.engines import Engine
     from airflow_skew.model.accepted import AcceptedSkew
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from airflow_skew.model.text import Text
@@ -40,18 +39,21 @@ class Diagnosis(NamedTuple):
     harmless: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
-class Cause:
+class Cause(NamedTuple):
+    """A cause that blames no task. Its module has the function that makes its finding."""
+
     name: str
     fixes: tuple[FixFamily, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class StageCause(Cause):
+class StageCause(NamedTuple):
     """A cause that blames some of a stage's tasks for the time that it lost."""
 
+    name: str
     test: Callable[[StageStats], Diagnosis | None]
-    sentence: Text  # completes "stage 18 lost 3 min to ..."
+    # Completes "stage 18 lost 3 min to ...". A function, so that a healthy run loads no catalogue.
+    sentence: Callable[[], Text]
+    fixes: tuple[FixFamily, ...]
     order: int  # tests are tried from the lowest, and a stage gets the first that fits
     # Whose columns the finding names: the most uneven shuffle's, or a join's, hot on both sides.
     key: Literal["shuffle", "join"] | None = None

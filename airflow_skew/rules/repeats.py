@@ -10,14 +10,12 @@ from typing import NamedTuple
 
 from airflow_skew.model import Finding, StageProfile
 from airflow_skew.model.findings import Severity
-from airflow_skew.model.identity import undated
-from airflow_skew.model.masking import mask_sql
 from airflow_skew.model.stages import Place
 from airflow_skew.model.text import show_count, show_seconds, tr
 
 _WORST_FIRST = ("critical", "warning", "info")
-_CODE_LINE = re.compile(r" at \S+:[0-9]+$")
-_FOLDER_VALUE = re.compile(r"(?<==)[^/]*")
+_CODE_LINE = r" at \S+:[0-9]+$"
+_FOLDER_VALUE = r"(?<==)[^/]*"
 
 
 class Occurrence(NamedTuple):
@@ -48,15 +46,18 @@ def fold_repeats(
 
 def _identity(place: Place, stream: str | None) -> tuple[Hashable, ...]:
     """A loop changes literals and folders. Each micro-batch has its own files and description."""
+    from airflow_skew.model.identity import undated  # a healthy run needs neither
+    from airflow_skew.model.masking import mask_sql
+
     keys = (key for each in place.inputs for key in each.keys)
     code = tuple(map(mask_sql, (*keys, *place.functions, place.join_condition or "")))
     if stream:
         return place.operation, place.join_type, code, stream
     sources = {
-        _FOLDER_VALUE.sub("", undated(name)) for each in place.inputs for name in each.sources
+        re.sub(_FOLDER_VALUE, "", undated(name)) for each in place.inputs for name in each.sources
     }
     call_site = place.call_site or ""
-    line = call_site if _CODE_LINE.search(call_site) else mask_sql(place.statement or "")
+    line = call_site if re.search(_CODE_LINE, call_site) else mask_sql(place.statement or "")
     return place.operation, place.join_type, code, frozenset(sources), line
 
 

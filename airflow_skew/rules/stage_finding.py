@@ -1,11 +1,10 @@
-"""Weigh a diagnosis by the time that it cost, and word it."""
+"""Word a diagnosis as a finding, with its place in the job."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
 from airflow_skew.model import Finding
-from airflow_skew.model.findings import Severity
 from airflow_skew.model.run import TaskState
 from airflow_skew.model.stages import Place, Side, StageLimits
 from airflow_skew.model.text import Text, show_bytes, show_seconds, show_share, tr, tr_n
@@ -13,25 +12,24 @@ from airflow_skew.rules.aqe import why_not_split
 from airflow_skew.rules.cause import Diagnosis, StageCause
 from airflow_skew.rules.failures import attempts_of, failure_kind, ran_out_of_room
 from airflow_skew.rules.stage_stats import StageStats
-from airflow_skew.rules.time_lost import Cluster
+from airflow_skew.rules.time_lost import severity_of
+from airflow_skew.stages.fault import describe_fault
 from airflow_skew.stages.plans.stage_plan import StagePlan
 
 _HEAVY_GC = 0.1
-_SLIGHT_SHARE = 0.05  # of the time in which any stage ran
-_SLIGHT_MULTIPLE = 10  # of min_seconds_lost
 
 
 def finding_of(
-    stats: StageStats, cause: StageCause, diagnosis: Diagnosis, place: Place, limits: StageLimits
-) -> Finding:
+    stats: StageStats, cause: StageCause, diagnosis: Diagnosis, lost: float, limits: StageLimits
+) -> tuple[Finding, Place]:
     worst, plan = diagnosis.blamed[0], diagnosis.plan or stats.plan
-    lost = seconds_charged(stats, cause, diagnosis)
+    place = describe_fault(plan)
     died = cause.overloads_task and _died(stats, diagnosis.blamed)
     severity = "info" if diagnosis.harmless else severity_of(lost, limits, stats.cluster)
     on_join = place.operation == "join" and cause.key == "shuffle"
     side = _side(stats, plan, worst) if on_join else None
     aqe, aqe_note = why_not_split(stats, plan, worst, side) if on_join else (None, None)
-    summary = _summary(stats, diagnosis.sentence or cause.sentence, lost, died)
+    summary = _summary(stats, diagnosis.sentence or cause.sentence(), lost, died)
     floor = None if cause.blames_machine else _floor_seconds(stats, diagnosis.blamed)
     if floor and floor >= 1 and stats.stage.state != "failed":
         summary = tr(
@@ -39,7 +37,7 @@ def finding_of(
             summary=summary,
             floor=show_seconds(floor),
         )
-    return Finding(
+    finding = Finding(
         cause=cause.name,
         severity="critical" if died else severity,
         summary=summary,
@@ -53,30 +51,12 @@ def finding_of(
         aqe_note=aqe_note,
         floor_seconds=floor,
     )
+    return finding, place
 
 
 def _floor_seconds(stats: StageStats, blamed: Sequence[int]) -> float:
     """Time is lost on this run's cores. On any number of them a stage lasts as long as its task."""
     return max(stats.tasks.duration_ms[position] for position in blamed) / 1000
-
-
-def seconds_charged(stats: StageStats, cause: StageCause, diagnosis: Diagnosis) -> float:
-    """A task cannot have cost more than the time by which it outlasted the others."""
-    tasks, times = stats.tasks, stats.durations
-    attempts = attempts_of(tasks, {tasks.index[diagnosis.blamed[0]]})
-    began = min(tasks.launched_ms[p] for p in attempts)
-    ended = max(tasks.launched_ms[p] + tasks.duration_ms[p] for p in attempts)
-    longest = max(ended - began, *(tasks.duration_ms[p] for p in diagnosis.blamed))
-    usual = 0 if 2 * len(diagnosis.blamed) > times.count else times.typical
-    lost = stats.seconds_lost
-    if cause.blames_machine:
-        blamed = set(diagnosis.blamed)
-        others = (p for p in stats.succeeded if p not in blamed)
-        others_ended = max(
-            (tasks.launched_ms[p] + tasks.duration_ms[p] for p in others), default=ended
-        )
-        lost = max(lost, (stats.ended_ms - others_ended) / 1000)
-    return round(max(min(lost, (longest - usual) / 1000), 0.0), 3)
 
 
 def _failures(stats: StageStats, positions: Sequence[int]) -> list[str]:
@@ -92,13 +72,6 @@ def _died(stats: StageStats, blamed: Sequence[int]) -> bool:
     """A retry that got by after running out of memory may not do so next time."""
     failures = _failures(stats, blamed)
     return bool(failures) and (stats.stage.state == "failed" or any(map(ran_out_of_room, failures)))
-
-
-def severity_of(lost: float, limits: StageLimits, cluster: Cluster) -> Severity:
-    if lost < limits.min_seconds_lost:
-        return "info"
-    slight = min(_SLIGHT_MULTIPLE * limits.min_seconds_lost, _SLIGHT_SHARE * cluster.busy_seconds)
-    return "warning" if lost < slight else "critical"
 
 
 def _summary(stats: StageStats, what: Text, lost: float, died: bool) -> Text:

@@ -10,20 +10,18 @@ from typing import Any
 
 from airflow_skew.model import Finding, Report, StageProfile
 from airflow_skew.model.run import Run, TaskState
-from airflow_skew.model.stages import Spread, StageLimits, TaskSpan
+from airflow_skew.model.stages import Place, Spread, StageLimits, TaskSpan
 from airflow_skew.rules.cause import Diagnosis, StageCause
 from airflow_skew.rules.causes import STAGE_CAUSES
 from airflow_skew.rules.causes.incomplete_evidence import incomplete_evidence
 from airflow_skew.rules.causes.partition_size import partition_size
 from airflow_skew.rules.causes.rule_of_thumb import rule_of_thumb, signals_of
-from airflow_skew.rules.failures import job_failure
+from airflow_skew.rules.failures import attempts_of, job_failure
 from airflow_skew.rules.repeats import Occurrence, fold_repeats
 from airflow_skew.rules.sample import Sorted
-from airflow_skew.rules.stage_finding import finding_of, seconds_charged, severity_of
 from airflow_skew.rules.stage_stats import StageStats, conf_of
-from airflow_skew.rules.time_lost import Cluster
+from airflow_skew.rules.time_lost import Cluster, severity_of
 from airflow_skew.spark import settings
-from airflow_skew.stages.fault import describe_fault
 from airflow_skew.stages.plans.stage_plan import StagePlans
 
 # Those that a fix depends on. The rest may hold secrets.
@@ -93,27 +91,44 @@ def _judge_stage(
     """The stage's profile, its finding, and whether that is harmless however often it repeats."""
     found = _diagnose(stats)
     if found is None:
-        profile = replace(_profile(stats, ()), seconds_lost=stats.seconds_lost_as_divided())
+        profile = _profile(stats, stats.place, stats.seconds_lost_as_divided())
         return profile, partition_size(profile), True
-    cause, diagnosis = found
-    place = describe_fault(diagnosis.plan or stats.plan)
-    finding = finding_of(stats, cause, diagnosis, place, limits)
-    profile = _profile(stats, diagnosis.blamed)
-    return (
-        replace(profile, place=place, seconds_lost=finding.seconds_lost or 0.0),
-        finding,
-        diagnosis.harmless,
-    )
+    from airflow_skew.rules.stage_finding import finding_of  # a healthy run is spared its imports
+
+    cause, diagnosis, lost = found
+    finding, place = finding_of(stats, cause, diagnosis, lost, limits)
+    return _profile(stats, place, lost, diagnosis.blamed), finding, diagnosis.harmless
 
 
-def _diagnose(stats: StageStats) -> tuple[StageCause, Diagnosis] | None:
+def _diagnose(stats: StageStats) -> tuple[StageCause, Diagnosis, float] | None:
     """The first cause that fits, unless only a later one accounts for the time lost."""
-    fitting = ((cause, found) for cause in STAGE_CAUSES.values() if (found := cause.test(stats)))
-    first = next(fitting, None)
-    if first is None or not stats.is_costly:
-        return first
-    half = stats.seconds_lost / 2
-    return next((f for f in chain([first], fitting) if seconds_charged(stats, *f) >= half), first)
+    first = None
+    for cause in STAGE_CAUSES.values():
+        if diagnosis := cause.test(stats):
+            lost = _seconds_charged(stats, cause, diagnosis)
+            if not stats.is_costly or lost >= stats.seconds_lost / 2:
+                return cause, diagnosis, lost
+            first = first or (cause, diagnosis, lost)
+    return first
+
+
+def _seconds_charged(stats: StageStats, cause: StageCause, diagnosis: Diagnosis) -> float:
+    """A task cannot have cost more than the time by which it outlasted the others."""
+    tasks, times = stats.tasks, stats.durations
+    attempts = attempts_of(tasks, {tasks.index[diagnosis.blamed[0]]})
+    began = min(tasks.launched_ms[p] for p in attempts)
+    ended = max(tasks.launched_ms[p] + tasks.duration_ms[p] for p in attempts)
+    longest = max(ended - began, *(tasks.duration_ms[p] for p in diagnosis.blamed))
+    usual = 0 if 2 * len(diagnosis.blamed) > times.count else times.typical
+    lost = stats.seconds_lost
+    if cause.blames_machine:
+        blamed = set(diagnosis.blamed)
+        others = (p for p in stats.succeeded if p not in blamed)
+        others_ended = max(
+            (tasks.launched_ms[p] + tasks.duration_ms[p] for p in others), default=ended
+        )
+        lost = max(lost, (stats.ended_ms - others_ended) / 1000)
+    return round(max(min(lost, (longest - usual) / 1000), 0.0), 3)
 
 
 def _charted(report: Report, profiles: list[StageProfile]) -> set[tuple[int | None, int | None]]:
@@ -124,7 +139,9 @@ def _charted(report: Report, profiles: list[StageProfile]) -> set[tuple[int | No
     return worst | {(profile.stage_id, profile.attempt) for profile in longest}
 
 
-def _profile(stats: StageStats, blamed: Sequence[int]) -> StageProfile:
+def _profile(
+    stats: StageStats, place: Place, lost: float, blamed: Sequence[int] = ()
+) -> StageProfile:
     stage, times, given = stats.stage, stats.finished(stats.tasks.duration_ms), stats.conf.given
     in_seconds = Spread(times.median / 1000, times.max / 1000, times.total / 1000)
     return StageProfile(
@@ -136,12 +153,13 @@ def _profile(stats: StageStats, blamed: Sequence[int]) -> StageProfile:
         failed_tasks=stats.failed_tasks,
         seconds=max((stage.completed_ms or stats.ended_ms) - stage.submitted_ms, 0) / 1000,
         cores=stats.cores,
+        seconds_lost=lost,
         task_seconds=in_seconds if times.count else None,
         shuffle_read_records=stats.finished(stats.tasks.shuffle_read_records).spread,
         shuffle_read_bytes=stats.finished(stats.tasks.shuffle_read_bytes).spread,
         input_records=stats.finished(stats.tasks.input_records).spread,
         signals=signals_of(stats),
-        place=stats.place,
+        place=place,
         settings={name: given[name] for name in _REPORTED_SETTINGS if name in given},
         hot_tasks=tuple(_span(stats, position) for position in blamed[:_HOT_TASKS]),
     )

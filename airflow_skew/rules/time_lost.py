@@ -1,4 +1,4 @@
-"""How many cores a stage had, and how much time it lost on them."""
+"""How many cores a stage had, how much time it lost on them, and how severe that is."""
 
 from __future__ import annotations
 
@@ -8,8 +8,13 @@ from collections.abc import Iterable
 from itertools import accumulate
 from operator import add
 
+from airflow_skew.model.findings import Severity
 from airflow_skew.model.run import Run, Stage, Tasks, TaskState
+from airflow_skew.model.stages import StageLimits
 from airflow_skew.rules.failures import one_attempt_each
+
+_SLIGHT_SHARE = 0.05  # of the time in which any stage ran
+_SLIGHT_MULTIPLE = 10  # of min_seconds_lost
 
 
 class Cluster:
@@ -59,6 +64,13 @@ class Cluster:
         last = bisect_right(self._stages, end, key=lambda other: other.submitted_ms)
         others = (s for s in self._stages[first:last] if s is not stage and self.end_ms(s) > start)
         return sum(_work_ms(other.tasks, start, end) for other in others) / (end - start)
+
+
+def severity_of(lost: float, limits: StageLimits, cluster: Cluster) -> Severity:
+    if lost < limits.min_seconds_lost:
+        return "info"
+    slight = min(_SLIGHT_MULTIPLE * limits.min_seconds_lost, _SLIGHT_SHARE * cluster.busy_seconds)
+    return "warning" if lost < slight else "critical"
 
 
 def busy_seconds(spans: Iterable[tuple[int, int]]) -> float:

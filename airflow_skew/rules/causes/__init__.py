@@ -7,7 +7,7 @@ from pkgutil import iter_modules
 
 from airflow_skew.rules.cause import Cause, StageCause
 
-CAUSES: dict[str, Cause] = {
+CAUSES: dict[str, Cause | StageCause] = {
     cause.name: cause
     for cause in (import_module(f"{__name__}.{m.name}").CAUSE for m in iter_modules(__path__))
 }

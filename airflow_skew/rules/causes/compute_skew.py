@@ -45,7 +45,7 @@ def _evidence(stats: StageStats, slow: list[int]) -> Iterator[Text]:
 CAUSE = StageCause(
     name="compute_skew",
     test=_diagnose,
-    sentence=tr("slow tasks"),
+    sentence=lambda: tr("slow tasks"),
     fixes=("spread_slow_rows",),
     order=70,
     overloads_task=False,

@@ -59,7 +59,7 @@ def _from_rows_written(stats: StageStats) -> Diagnosis | None:
 CAUSE = StageCause(
     name="explode_skew",
     test=_diagnose,
-    sentence=tr("a few rows that explode into very many"),
+    sentence=lambda: tr("a few rows that explode into very many"),
     fixes=("spread_explode",),
     order=15,
 )

@@ -76,7 +76,7 @@ def _one_key_dominates(stats: StageStats, busy: int) -> bool:
 CAUSE = StageCause(
     name="few_keys",
     test=_diagnose,
-    sentence=tr("too few distinct keys"),
+    sentence=lambda: tr("too few distinct keys"),
     fixes=("spread_key", "clean_values"),
     order=30,
     key="shuffle",

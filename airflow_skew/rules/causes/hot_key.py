@@ -105,7 +105,7 @@ def _in_buckets(stats: StageStats) -> Diagnosis | None:
 CAUSE = StageCause(
     name="hot_key",
     test=_diagnose,
-    sentence=tr("a hot key"),
+    sentence=lambda: tr("a hot key"),
     fixes=("spread_key", "clean_values"),
     order=40,
     key="shuffle",

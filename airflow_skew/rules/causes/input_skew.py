@@ -89,7 +89,7 @@ def _input_load(stats: StageStats, read: Sample, position: int, *, in_bytes: boo
 CAUSE = StageCause(
     name="input_skew",
     test=_diagnose,
-    sentence=tr("uneven input"),
+    sentence=lambda: tr("uneven input"),
     fixes=("split_input",),
     order=50,
 )

@@ -35,7 +35,7 @@ def _diagnose(stats: StageStats) -> Diagnosis | None:
 CAUSE = StageCause(
     name="join_explosion",
     test=_diagnose,
-    sentence=tr("a many-to-many join"),
+    sentence=lambda: tr("a many-to-many join"),
     fixes=("shrink_join", "clean_values"),
     order=10,
     key="join",

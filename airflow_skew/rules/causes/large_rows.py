@@ -96,7 +96,7 @@ def _wide(stats: StageStats, sizes: Sample, tasks: Sequence[int]) -> list[int]:
 CAUSE = StageCause(
     name="large_rows",
     test=_diagnose,
-    sentence=tr("a few very large rows"),
+    sentence=lambda: tr("a few very large rows"),
     fixes=("trim_rows",),
     order=35,
 )

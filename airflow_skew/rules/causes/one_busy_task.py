@@ -58,7 +58,7 @@ def _could_be_shared(stats: StageStats, task: int) -> bool:
 CAUSE = StageCause(
     name="one_busy_task",
     test=_diagnose,
-    sentence=tr("one task that had all the work"),
+    sentence=lambda: tr("one task that had all the work"),
     fixes=("more_tasks",),
     order=80,
     overloads_task=False,

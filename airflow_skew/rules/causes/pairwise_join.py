@@ -74,7 +74,7 @@ def describe_pairs(join: PlanNode) -> Text:
 CAUSE = StageCause(
     name="pairwise_join",
     test=_diagnose,
-    sentence=tr("a join that compares rows pair by pair"),
+    sentence=lambda: tr("a join that compares rows pair by pair"),
     fixes=("cheaper_join", "clean_values"),
     order=65,
     key="join",

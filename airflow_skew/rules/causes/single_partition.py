@@ -37,7 +37,7 @@ def _diagnose(stats: StageStats) -> Diagnosis | None:
 CAUSE = StageCause(
     name="single_partition",
     test=_diagnose,
-    sentence=tr("a single partition"),
+    sentence=lambda: tr("a single partition"),
     fixes=("leave_one_partition",),
     order=20,
 )

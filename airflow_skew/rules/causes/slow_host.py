@@ -61,7 +61,7 @@ def _median_load(stats: StageStats, positions: Sequence[int]) -> int:
 CAUSE = StageCause(
     name="slow_host",
     test=_diagnose,
-    sentence=tr("a slow host"),
+    sentence=lambda: tr("a slow host"),
     fixes=("avoid_host",),
     order=60,
     overloads_task=False,

@@ -1,5 +1,8 @@
 """Logs from other people's clusters, whose jobs are healthy but for one uneven scan."""
 
+import subprocess
+import sys
+
 from airflow_skew.model.stages import StageLimits
 from airflow_skew.rules.stages import judge_run
 from airflow_skew.stages.logs import read_run
@@ -28,3 +31,17 @@ def test_a_photon_broadcast_is_not_taken_for_a_shuffle(public_logs):
     place = next(stage.place for stage in report.stages if stage.stage_id == 46)
     assert place.operator == "PhotonBroadcastHashJoin"
     assert [i.kind for i in place.inputs] == ["scan", "broadcast", "broadcast", "broadcast"]
+
+
+def test_a_healthy_run_loads_nothing_that_only_a_finding_needs(public_logs):
+    script = (
+        "import sys; from airflow_skew.pipeline.diagnose import diagnose;"
+        "from airflow_skew.model.text import chinese_catalogue;"
+        "from airflow_skew.stages.logs import read_run;"
+        "assert not diagnose(read_run(sys.argv[1])).findings;"
+        "assert not chinese_catalogue.cache_info().currsize; print(*sys.modules)"
+    )
+    log = public_logs / "spark-rapids-tools/aqeshuffle_eventlog.zstd"
+    loaded = subprocess.check_output([sys.executable, "-c", script, log], text=True).split()
+    unneeded = ("fixes", "rules.aqe", "rules.naming", "stages.lineage", "model.masking")
+    assert not {f"airflow_skew.{name}" for name in unneeded} & set(loaded)
