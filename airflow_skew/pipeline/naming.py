@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from airflow_skew.model import Finding, KeyProfile, Report, SkewError, StageProfile
 from airflow_skew.model.check import Key, KeyCheck
-from airflow_skew.model.run import PlanNode, Run
+from airflow_skew.model.run import Run
 from airflow_skew.model.stages import Place
 from airflow_skew.model.text import Text, tr
-from airflow_skew.rules import key_notes, naming
+from airflow_skew.rules import naming
 from airflow_skew.rules.causes import STAGE_CAUSES
 from airflow_skew.rules.plan_masking import mask_key
 from airflow_skew.spark.joins import SIDES
@@ -26,10 +26,6 @@ if TYPE_CHECKING:
 
 _MAX_SCANS = 8
 
-_NO_PLAN = tr("the stage has no SQL plan to trace the key in")
-_NO_KEY = tr("the join has no equal keys")
-_NOT_READ = tr("the data was not read (--name-keys, name_keys=True)")
-_ENOUGH_READ = tr("only the costliest stages' data is read")
 _NO_MATCH = tr(
     "no value in the source explains the hot task, so the job makes it or the data has changed"
 )
@@ -84,9 +80,9 @@ class _Profiles:
 
     def _scan(self, check: KeyCheck) -> KeyProfile | Text:
         if self._runner is None:
-            return _NOT_READ
+            return tr("the data was not read (--name-keys, name_keys=True)")
         if len(self._scans) >= _MAX_SCANS:
-            return _ENOUGH_READ
+            return tr("only the costliest stages' data is read")
         try:
             return replace(self._runner.measure(check).keys[0], forecast=None)
         except SkewError as error:  # the diagnosis stands without the name
@@ -120,21 +116,23 @@ def _named(
     on_both_sides = STAGE_CAUSES[finding.cause].key == "join"
     fed = plan.side_keys("left") if on_both_sides else plan.hot_keys()
     if fed is None or (on_both_sides and not fed[1]):
-        return replace(finding, key_note=key_notes.not_named(_NO_KEY if fed else _NO_PLAN)), None
+        no_plan = tr("the stage has no SQL plan to trace the key in")
+        reason = tr("the join has no equal keys") if fed else no_plan
+        return replace(finding, key_note=naming.not_named(reason)), None
     load, branches = naming.load_of(plan, stage), []
     try:
-        branches = _traced(plan, fed)
+        branches = trace_key(*fed, plan.text)
         if on_both_sides:
             return _named_pair(finding, plan, profiles, load, masked)
         for profile, lineage in profiles.candidates(branches):
             if values := naming.confirmed_values(profile, lineage, load):
                 shown = _shown(profile, finding, lineage, masked)
                 values = [shown.top[profile.top.index(value)] for value in values]
-                return key_notes.named(finding, shown, values), shown
+                return naming.named(finding, shown, values), shown
         reason = _NO_MATCH
     except (LineageLostError, _UnnamedError) as error:
         reason = error.reason
-    return key_notes.unnamed(finding, reason, branches, load, mask_values=masked), None
+    return naming.unnamed(finding, reason, branches, load, mask_values=masked), None
 
 
 def _at_fault(plan: StagePlan, place: Place | None) -> StagePlan:
@@ -148,7 +146,7 @@ def _named_pair(
     finding: Finding, plan: StagePlan, profiles: _Profiles, load: naming.ShuffleLoad, masked: bool
 ) -> tuple[Finding, KeyProfile]:
     """The value that is frequent on both sides of a join."""
-    sides = [_traced(plan, fed) for side in SIDES if (fed := plan.side_keys(side))]
+    sides = [trace_key(*fed, plan.text) for side in SIDES if (fed := plan.side_keys(side))]
     if len(sides) < 2 or plan.operator is None:
         raise _UnnamedError(_NO_MATCH)
     (left, lineage), (right, _) = map(profiles.of_all, sides)
@@ -160,17 +158,13 @@ def _named_pair(
         raise _UnnamedError(_NO_MATCH)
     shown = _shown(left, finding, lineage, masked)
     value = shown.top[left.top.index(pair[0])]
-    return key_notes.named_explosion(finding, shown, value, pair[1]), shown
+    return naming.named_pair(finding, shown, value, pair[1]), shown
 
 
 def _shown(profile: KeyProfile, finding: Finding, lineage: Lineage, masked: bool) -> KeyProfile:
     if lineage.renamed and finding.columns:
         profile = replace(profile, key=", ".join(finding.columns))
     return mask_key(profile) if masked else profile
-
-
-def _traced(plan: StagePlan, fed: tuple[PlanNode, Sequence[str]]) -> list[Lineage]:
-    return trace_key(*fed, plan.text)
 
 
 def _is_of(profile: KeyProfile, lineage: Lineage) -> bool:

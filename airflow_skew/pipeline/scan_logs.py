@@ -149,18 +149,18 @@ def _is_ours(log: LogSource, options: ScanOptions) -> bool:
 
 
 def _scanned(run: Run, options: ScanOptions) -> tuple[ScannedRun, Report]:
-    origin, application = origin_of(run), run.application
+    report = diagnose(
+        run, limits=options.limits, mask_values=options.mask_values, accept=options.accept
+    )
+    origin, application = report.origin, run.application
     job_id, job_name = job_of(run, origin)
     # A Databricks log has no end.
     last_ms = max((stage.completed_ms or 0 for stage in run.stages), default=0)
     ended_ms = application.ended_ms or last_ms or application.started_ms or 0
     report = replace(
-        diagnose(
-            run, limits=options.limits, mask_values=options.mask_values, accept=options.accept
-        ),
+        report,
         subject=application.name if origin else job_name,
         application=replace(application, ended_ms=ended_ms),
-        origin=origin,
         created_at=datetime.fromtimestamp(ended_ms // 1000, UTC).isoformat(),
         from_scan=True,
     )

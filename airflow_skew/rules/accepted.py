@@ -14,12 +14,10 @@ from airflow_skew.model.keys import KeyMeasurement, TopValue
 from airflow_skew.model.text import Text, show_share, tr
 from airflow_skew.model.values import MASKED, Value, is_among, show_value
 from airflow_skew.rules.causes import STAGE_CAUSES
-from airflow_skew.rules.keys.key import finding as key_finding
+from airflow_skew.rules.keys import key_finding
 from airflow_skew.spark.hashing import spark_hash
 
 _Accepted = Sequence[AcceptedSkew]
-
-_OTHER_VALUE = tr("The value that was accepted for this key is another one.")
 
 
 def accept_in_check(
@@ -89,7 +87,17 @@ def _without_accepted(profile: KeyProfile, accepted: _Accepted) -> KeyProfile:
 
 def _in_force(profile: KeyProfile, top: TopValue, accepted: _Accepted) -> AcceptedSkew | None:
     entries = _of_value(top.value, profile.types, _of_key(accepted, profile.key))
-    return None if top.ignored else next((e for e in entries if not _lapse(e, top.share)), None)
+    return None if top.ignored else _first_in_force(entries, top.share)
+
+
+def _first_in_force(entries: _Accepted, share: float) -> AcceptedSkew | None:
+    return next((entry for entry in entries if not _lapse(entry, share)), None)
+
+
+def _refusal(entries: _Accepted, share: float) -> Text:
+    """Why none of a value's entries is in force."""
+    lapse = _lapse(entries[-1], share) if entries else None
+    return lapse or tr("The value that was accepted for this key is another one.")
 
 
 def _why_not_accepted(
@@ -99,12 +107,12 @@ def _why_not_accepted(
     if not entries:
         stray = [e for e in accepted if not any(_of_key([e], each.key) for each in checked)]
         names = "; ".join(", ".join(entry.key) for entry in stray)
-        return [tr("accept names {names}, which is not checked here.", names=names)] * bool(stray)
-    waking = (t for t in profile.top if not t.ignored and not _in_force(profile, t, accepted))
-    if top := next(waking, None):
-        own = _of_value(top.value, profile.types, entries)
-        return [(_lapse(own[-1], top.share) if own else None) or _OTHER_VALUE]
-    return []
+        return (
+            [tr("accept names {names}, which is not checked here.", names=names)] if stray else []
+        )
+    alerting = (t for t in profile.top if not t.ignored and not _in_force(profile, t, accepted))
+    top = next(alerting, None)
+    return [_refusal(_of_value(top.value, profile.types, entries), top.share)] if top else []
 
 
 def _accept_in_stage(finding: Finding, report: Report, accepted: _Accepted) -> Finding:
@@ -122,10 +130,8 @@ def _accept_in_stage(finding: Finding, report: Report, accepted: _Accepted) -> F
         hot = _hot_tasks(stage, entries)
     terms = []
     for own, share in hot:
-        entry = next((e for e in own if not _lapse(e, share)), None)
-        if entry is None:
-            note = (_lapse(own[-1], share) if own else None) or _OTHER_VALUE
-            return replace(finding, evidence=(note, *finding.evidence))
+        if (entry := _first_in_force(own, share)) is None:
+            return replace(finding, evidence=(_refusal(own, share), *finding.evidence))
         terms.append(_terms(entry))
     if not terms:
         return finding

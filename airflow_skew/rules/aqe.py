@@ -32,15 +32,16 @@ def why_not_split(
         reasons = [r for r in reasons if r in ("disabled", "user_repartition", "plan_shape")]
     if not reasons:
         return None, None
-    first, *others = (_explain(stats, reason, shuffle, side, hot_task) for reason in reasons)
+    notes = _notes(stats, shuffle, side, hot_task)
+    first, *others = (notes[reason] for reason in reasons)
     note = joined([first, *(tr("also, {obstacle}", obstacle=other) for other in others)], "; ")
     if reasons[0] != "already_split":
         note = tr("did not split it: {obstacles}", obstacles=note)
     return reasons[0], note
 
 
-def _explain(stats: StageStats, reason: AqeReason, shuffle: Shuffle, side: Side, task: int) -> Text:
-    notes: dict[AqeReason, Text] = {
+def _notes(stats: StageStats, shuffle: Shuffle, side: Side, task: int) -> dict[AqeReason, Text]:
+    return {
         "disabled": tr("Spark does not use it in this streaming query")
         if stats.place.streaming and not stats.plan.is_adaptive()
         else tr("it is switched off, or its skew join is"),
@@ -73,7 +74,6 @@ def _explain(stats: StageStats, reason: AqeReason, shuffle: Shuffle, side: Side,
             "above 2,000 partitions Spark averages block sizes, which hid the hot partition"
         ),
     }
-    return notes[reason]
 
 
 def _obstacles(stats: StageStats, shuffle: Shuffle, side: Side, task: int) -> Iterator[AqeReason]:
@@ -116,10 +116,8 @@ def _is_enabled(stats: StageStats) -> bool:
 
 def _splits_broadcasts(stats: StageStats) -> bool:
     """With local reads on, it does not try, even where a later step rules a local read out."""
-    conf = stats.conf
-    return conf.version >= BROADCAST_JOIN_SPLIT_SINCE and not conf.value(
-        settings.LOCAL_SHUFFLE_READER
-    )
+    reads_locally = stats.conf.value(settings.LOCAL_SHUFFLE_READER)
+    return stats.conf.version >= BROADCAST_JOIN_SPLIT_SINCE and not reads_locally
 
 
 def _join_inputs(stats: StageStats) -> list[Shuffle]:

@@ -30,7 +30,9 @@ def finding_of(
     side = _side(stats, plan, worst) if on_join else None
     aqe, aqe_note = why_not_split(stats, plan, worst, side) if on_join else (None, None)
     summary = _summary(stats, diagnosis.sentence or cause.sentence(), lost, died)
-    floor = None if cause.blames_machine else _floor_seconds(stats, diagnosis.blamed)
+    # Time is lost on this run's cores. On any number of them a stage lasts as long as its task.
+    longest = max(stats.tasks.duration_ms[position] for position in diagnosis.blamed) / 1000
+    floor = None if cause.blames_machine else longest
     if floor and floor >= 1 and stats.stage.state != "failed":
         summary = tr(
             "{summary}; no number of executors gets it under {floor}",
@@ -52,11 +54,6 @@ def finding_of(
         floor_seconds=floor,
     )
     return finding, place
-
-
-def _floor_seconds(stats: StageStats, blamed: Sequence[int]) -> float:
-    """Time is lost on this run's cores. On any number of them a stage lasts as long as its task."""
-    return max(stats.tasks.duration_ms[position] for position in blamed) / 1000
 
 
 def _failures(stats: StageStats, positions: Sequence[int]) -> list[str]:

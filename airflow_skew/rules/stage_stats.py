@@ -242,41 +242,30 @@ class StageStats:
         return Sample(self.peers, times)
 
     def describe_load(self, position: int) -> Text:
-        index, rows = self.tasks.index[position], show_count(self.load(position))
+        rows = show_count(self.load(position))
         if self.loads.count == 1:
             return tr("One task read all {rows} records.", rows=rows)
-        usual = show_count(self.loads.usual)
         return tr(
             "Task {index} read {rows} records (typically {usual}).",
-            index=index,
+            index=self.tasks.index[position],
             rows=rows,
-            usual=usual,
+            usual=show_count(self.loads.usual),
         )
 
     def describe_read(self, position: int) -> Text:
-        rows, size = (
-            show_count(self.records.column[position]),
-            show_bytes(self.bytes.column[position]),
-        )
-        usual = f"{show_count(self.records.median)}, {show_bytes(self.bytes.median)}"
-        index = self.tasks.index[position]
+        read = {
+            "index": self.tasks.index[position],
+            "rows": show_count(self.records.column[position]),
+            "size": show_bytes(self.bytes.column[position]),
+            "usual": f"{show_count(self.records.median)}, {show_bytes(self.bytes.median)}",
+        }
         if position in self.unfinished:
             return tr(
-                "Task {index} had about {rows} records, {size} to read (typically {usual}).",
-                index=index,
-                rows=rows,
-                size=size,
-                usual=usual,
+                "Task {index} had about {rows} records, {size} to read (typically {usual}).", **read
             )
         if self.records.count == 1:
-            return tr("One task read {rows} records, {size}.", rows=rows, size=size)
-        return tr(
-            "Task {index} read {rows} records, {size} (typically {usual}).",
-            index=index,
-            rows=rows,
-            size=size,
-            usual=usual,
-        )
+            return tr("One task read {rows} records, {size}.", **read)
+        return tr("Task {index} read {rows} records, {size} (typically {usual}).", **read)
 
     def written(self, unit: str) -> int:
         """The "records" or "bytes" in the shuffles that the stage reads; 0 when unknown."""

@@ -138,13 +138,11 @@ def _new_hot_keys(now: _KeyRun, before: Sequence[_KeyRun]) -> Iterator[Finding]:
         most = max(_most_share(top.value, run.profile) for run in before)
         was_cool = most < _HOT * now.profile.max_head_share
         if was_cool and top.share_low - _chance(top.share, now.profile) > 2 * most:
-            name = f"{now.profile.key} = {show_value(top.value)}"
-            share, earlier = show_share(top.share), show_share(most)
             summary = tr(
                 "{name} is a new hot value: {share} of rows, from at most {earlier}",
-                name=name,
-                share=share,
-                earlier=earlier,
+                name=f"{now.profile.key} = {show_value(top.value)}",
+                share=show_share(top.share),
+                earlier=show_share(most),
             )
             yield _finding("new_hot_key", now.profile, summary, top.value)
 
@@ -156,12 +154,11 @@ def _sharp_rise(now: _KeyRun, before: Sequence[_KeyRun]) -> Finding | None:
         return None
     if now.low <= max(*shares, median(run.high for run in before)):
         return None
-    key, share, usual = now.profile.key, show_share(now.share), show_share(median(shares))
     summary = tr(
         "the head share of {key} jumped to {share}, from {usual} in the last {count} runs",
-        key=key,
-        share=share,
-        usual=usual,
+        key=now.profile.key,
+        share=show_share(now.share),
+        usual=show_share(median(shares)),
         count=len(shares),
     )
     return _finding("sharp_rise", now.profile, summary, *_head(now.profile))
@@ -181,19 +178,18 @@ def _nearing_limit(now: _KeyRun, before: Sequence[_KeyRun]) -> Finding | None:
     slope = _steady_slope(days, [run.share for run in daily])
     if slope is None or (left := (limit - now.share) / slope) > max(_HORIZON_DAYS, -days[-2]):
         return None
-    key, span, left = now.profile.key, round(-days[0]), max(1, math.ceil(left))
-    start, share, gate = show_share(first.share), show_share(now.share), show_share(limit)
+    left = max(1, math.ceil(left))
     summary = tr_n(
         "the head share of {key} grew from {start} to {share} in {span} days, and will pass "
         "{limit} in about {left} day",
         "the head share of {key} grew from {start} to {share} in {span} days, and will pass "
         "{limit} in about {left} days",
         left,
-        key=key,
-        start=start,
-        share=share,
-        span=span,
-        limit=gate,
+        key=now.profile.key,
+        start=show_share(first.share),
+        share=show_share(now.share),
+        span=round(-days[0]),
+        limit=show_share(limit),
         left=left,
     )
     return _finding("nearing_limit", now.profile, summary, *_head(now.profile))
@@ -299,25 +295,24 @@ def _stage_regressed(
         return None
     if _longest(stage) - median(longest) < floor:
         return None
-    number, runs = stage.stage_id, len(before)
-    took, usual = show_seconds(stage.seconds), show_seconds(median(seconds))
-    task, usual_task = show_seconds(_longest(stage)), show_seconds(median(longest))
     summary = tr(
         "stage {number} took {took}, against {usual} in the last {runs} runs",
-        number=number,
-        took=took,
-        usual=usual,
-        runs=runs,
+        number=stage.stage_id,
+        took=show_seconds(stage.seconds),
+        usual=show_seconds(median(seconds)),
+        runs=len(before),
     )
     evidence = tr(
-        "its longest task took {task}, against {usual_task}", task=task, usual_task=usual_task
+        "its longest task took {task}, against {usual_task}",
+        task=show_seconds(_longest(stage)),
+        usual_task=show_seconds(median(longest)),
     )
     return Finding(
         "stage_regressed",
         "warning",
         summary,
         (evidence,),
-        stage_id=number,
+        stage_id=stage.stage_id,
         attempt=stage.attempt,
         fixes=(_COMPARE,),
     )

@@ -44,12 +44,12 @@ def _from_rows_written(stats: StageStats) -> Diagnosis | None:
     for column in (stats.tasks.shuffle_write_records, stats.tasks.output_records):
         written = stats.compared(column)
         least = max(5 * written.typical_busy, _LEAST_ROWS)
-        large = [p for p in stats.slow_tasks if written.column[p] >= least]
-        if written.typical_busy and (blamed := outgrown(stats, written.column, large, 5)):
+        large = [p for p in stats.slow_tasks if column[p] >= least]
+        if written.typical_busy and (blamed := outgrown(stats, column, large, 5)):
             evidence = tr(
                 "Task {index} wrote {made} rows (typically {usual}), far more than it read.",
                 index=stats.tasks.index[blamed[0]],
-                made=show_count(written.column[blamed[0]]),
+                made=show_count(column[blamed[0]]),
                 usual=show_count(written.typical_busy),
             )
             return Diagnosis(blamed, (evidence,))

@@ -28,13 +28,12 @@ def _diagnose(stats: StageStats) -> Diagnosis | None:
         return None
     if busy > max(32, 4 * stats.cores) and not stats.is_costly:
         return None  # still enough to keep every core at work
-    sample, used, partitions = stats.bytes, show_count(busy), show_count(stats.partitions)
     evidence = tr(
         "At most {used} of {partitions} shuffle partitions hold rows.",
-        used=used,
-        partitions=partitions,
+        used=show_count(busy),
+        partitions=show_count(stats.partitions),
     )
-    blamed = sample.at_least(max(sample.max / 2, 1)) or [stats.records.largest]
+    blamed = stats.bytes.at_least(max(stats.bytes.max / 2, 1)) or [stats.records.largest]
     return Diagnosis(blamed, (evidence, stats.describe_read(blamed[0])))
 
 

@@ -12,15 +12,14 @@ def partition_size(profile: StageProfile) -> Finding | None:
     read = profile.shuffle_read_bytes
     if read is None or not (read.median > 1024 * MB or (read.max < MB and profile.tasks >= 2000)):
         return None
-    stage, count, size = profile.stage_id, show_count(profile.tasks), show_bytes(read.median)
     summary = tr(
         "stage {stage} has even partitions that are {fault}: {count} of about {size}",
-        stage=stage,
+        stage=profile.stage_id,
         fault=tr("too small") if read.max < MB else tr("too large"),
-        count=count,
-        size=size,
+        count=show_count(profile.tasks),
+        size=show_bytes(read.median),
     )
-    return Finding(CAUSE.name, "info", summary, stage_id=stage, attempt=profile.attempt)
+    return Finding(CAUSE.name, "info", summary, stage_id=profile.stage_id, attempt=profile.attempt)
 
 
 CAUSE = Cause(name="partition_size", fixes=("resize_partitions",))

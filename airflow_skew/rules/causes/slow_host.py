@@ -28,10 +28,9 @@ def _diagnose(stats: StageStats) -> Diagnosis | None:
         name = f"executor {suspect.executor_id} ({suspect.host})"
     if not blamed:
         return None
-    count = show_count(len(blamed))
     evidence = tr(
         "{count} tasks on {name} were slow, with no more records than the tasks elsewhere.",
-        count=count,
+        count=show_count(len(blamed)),
         name=name,
     )
     return Diagnosis(blamed, (evidence,), sentence=tr("slow {name}", name=name))
