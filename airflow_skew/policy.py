@@ -54,14 +54,18 @@ def _apply(dag: Any) -> list[str]:
 
 
 def _load_before_forking() -> None:
-    """Each DAG file is parsed in a fork, which would otherwise load the rules anew."""
+    """Each DAG file is parsed in a fork, which would otherwise load all this anew."""
     from airflow.configuration import conf
 
     for option, module in (("policy_enabled", _REVIEW_MODULE), ("policy_add_tags", _TAGS_MODULE)):
         # Airflow's own lookup would load every provider, and it is too early for that.
         in_file = RawConfigParser.get(conf, "skew", option, raw=True, fallback="")
         if os.environ.get(f"AIRFLOW__SKEW__{option.upper()}", in_file).lower() == "true":
+            from airflow_skew.provider.launchers import LAUNCHERS, launcher_named
+
             import_module(module)
+            for name in LAUNCHERS:
+                launcher_named(name)
     if _REVIEW_MODULE in sys.modules:  # only the review writes sentences
         from airflow_skew.model.text import chinese_catalogue
 

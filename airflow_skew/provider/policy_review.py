@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,14 @@ from airflow_skew.lint.conf import (
     read_properties,
 )
 from airflow_skew.model import Finding, InputError
-from airflow_skew.provider.launchers import launcher_of
+from airflow_skew.provider.launchers import ConfLauncher, launcher_of
+from airflow_skew.spark.settings import DRIVER_MEMORY
 
 log = logging.getLogger("airflow_skew.policy")
 
 _REJECTED = {"never": (), "critical": ("critical",), "warning": ("critical", "warning")}
 _TASKS_NAMED = 3
+_DRIVER_MEMORY = ("_driver_memory", "driver_memory", "spark_driver_memory")
 
 
 def review_tasks(dag_id: str, tasks: Sequence[Any], option: Callable[[str], str]) -> list[str]:
@@ -52,9 +54,44 @@ def _by_settings(tasks: Sequence[Any]) -> dict[tuple[tuple[str, str], ...], list
     grouped = defaultdict(list)
     for task in tasks:
         launcher = launcher_of(task.operator_class)
-        if launcher and (conf := launcher.settings(task)) is not None:
+        if isinstance(launcher, ConfLauncher) and (conf := _settings(task, launcher)) is not None:
             grouped[tuple(conf.items())].append(task.task_id)
     return grouped
+
+
+def _settings(task: Any, launcher: ConfLauncher) -> dict[str, str] | None:
+    """None when they are not known before the task runs."""
+    if hasattr(task, "partial_kwargs"):
+        if not _is_same_for_all_instances(task, launcher.argument):
+            return None
+        arguments = task.partial_kwargs
+        conf = arguments.get(launcher.argument)
+    else:
+        name, *path = launcher.attribute
+        arguments = getattr(task, name) if path else vars(task)
+        conf = arguments.get(launcher.attribute[-1])
+    conf = launcher.as_mapping(conf)
+    if conf is not None and not isinstance(conf, Mapping):
+        return None
+    settings = dict(conf or {})
+    if memory := next(filter(None, map(arguments.get, _DRIVER_MEMORY)), None):
+        settings[DRIVER_MEMORY] = memory
+    # Anything else, such as another task's output, has no value yet.
+    return {
+        str(key): str(value) if isinstance(value, (str, int, float)) else "${unknown}"
+        for key, value in settings.items()
+    }
+
+
+def _is_same_for_all_instances(task: Any, argument: str) -> bool:
+    expanded = getattr(getattr(task, "expand_input", None), "value", None)
+    if isinstance(expanded, list):
+        return all(isinstance(each, dict) and argument not in each for each in expanded)
+    if not isinstance(expanded, dict) or argument in expanded:
+        return False
+    # A subclass may pass the argument to its parent itself.
+    is_stock = task.operator_class.__module__.startswith("airflow.providers.")
+    return is_stock or argument in task.partial_kwargs
 
 
 def _message(dag_id: str, task_ids: list[str], finding: Finding) -> str:

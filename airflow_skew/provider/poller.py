@@ -14,7 +14,7 @@ from airflow_skew.model.redact import redact
 from airflow_skew.model.run import Run
 from airflow_skew.model.text import Text, tr
 from airflow_skew.provider.connections import history_server
-from airflow_skew.provider.launchers.base import LaunchedJob
+from airflow_skew.provider.launchers import LaunchedJob
 from airflow_skew.provider.spark_task import SparkTask, TaskApplication, have_ended
 from airflow_skew.provider.storage import storage_options
 from airflow_skew.provider.tags import TRY_NUMBER_TAG

@@ -15,8 +15,7 @@ from typing import Any, Optional
 from airflow_skew.model import InputError, SkewError, UnavailableError
 from airflow_skew.model.text import tr
 from airflow_skew.provider.airflow_internals import States, last_try, task_states
-from airflow_skew.provider.launchers import LAUNCHERS, launcher_of
-from airflow_skew.provider.launchers.base import LaunchedJob
+from airflow_skew.provider.launchers import LaunchedJob, launcher_named, launcher_of
 from airflow_skew.provider.running_task import is_mapped, task_named
 from airflow_skew.provider.tags import LAUNCH_KEY, TRY_NUMBER_TAG, tags_to_find
 from airflow_skew.stages.locate import ApplicationFilter
@@ -53,7 +52,7 @@ class Launch:
         if not self.launcher:
             return [LaunchedJob(self.application)]
         try:
-            return LAUNCHERS[self.launcher].jobs(self.application, self.arguments)
+            return launcher_named(self.launcher).jobs(self.application, self.arguments)
         except SkewError:
             raise
         except Exception as error:  # each provider's hook has errors of its own
@@ -138,7 +137,8 @@ class SparkTask:
             application = replace(application, started_after_ms=since_ms, try_started_ms=started_ms)
         ended = last.end_date.timestamp() if last and last.end_date else None
         if name := told.get("launcher"):
-            return Launch(application, ended, name, told["arguments"] | LAUNCHERS[name].ids(pull))
+            ids = launcher_named(name).ids(pull)
+            return Launch(application, ended, name, told["arguments"] | ids)
         if isinstance(app_id := pull("app_id"), str) and app_id:  # as LivyOperator pushes it
             application = replace(application, app_id=app_id, may_share=False)
         return Launch(application, ended)

@@ -12,7 +12,7 @@ from typing import Any
 
 from airflow_skew.model import InputError
 from airflow_skew.provider.airflow_internals import Resolvable, xcom_references
-from airflow_skew.provider.launchers import LAUNCHERS, launcher_name, launcher_of
+from airflow_skew.provider.launchers import launcher_name, launcher_named, launcher_of
 from airflow_skew.provider.running_task import (
     SPARK_CONF_KEY,
     arguments_of,
@@ -108,7 +108,7 @@ def _tag_running_task(context: Any) -> None:
     """Airflow logs an error in this callback and runs the task all the same."""
     ti, task = context["ti"], context["ti"].task
     name = launcher_name(type(task)) or ""
-    launcher = LAUNCHERS[name]
+    launcher = launcher_named(name)
     launcher.tag(task, partial(_with_tags, context))
     launch = {
         "launcher": name,

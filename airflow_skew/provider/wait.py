@@ -14,7 +14,7 @@ from airflow_skew.model import InputError
 from airflow_skew.model.stages import StageLimits
 from airflow_skew.provider.airflow_compat import conf, timezone
 from airflow_skew.provider.connections import DEFAULT_HISTORY_CONN_ID
-from airflow_skew.provider.launchers.base import LaunchedJob
+from airflow_skew.provider.launchers import LaunchedJob
 from airflow_skew.provider.running_task import upstream_ids
 from airflow_skew.provider.spark_task import RAN, Launch, SparkTask, TaskApplication, epoch_ms
 from airflow_skew.provider.tags import TRY_NUMBER_TAG

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from airflow_skew.model import InputError
-from airflow_skew.provider.launchers.base import JobState, LaunchedJob, Launcher, PullXCom
+from airflow_skew.provider.launchers import JobState, LaunchedJob, Launcher, PullXCom
 
 if TYPE_CHECKING:
     from airflow_skew.provider.spark_task import TaskApplication

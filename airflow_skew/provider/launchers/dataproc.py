@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from airflow_skew.provider.launchers.base import (
+from airflow_skew.provider.launchers import (
     AddTags,
     LaunchedJob,
     Launcher,
@@ -23,7 +23,16 @@ _SPARK_JOBS = ("spark_job", "pyspark_job", "spark_sql_job", "spark_r_job")
 _TIMEOUT_SECONDS = 60
 
 
-class DataprocJob(Launcher):
+class _Dataproc(Launcher):
+    def arguments(self, task: Any) -> dict[str, Any]:
+        if not task.asynchronous:
+            return {}
+        hook = {"gcp_conn_id": task.gcp_conn_id, "impersonation_chain": task.impersonation_chain}
+        call = {"project_id": task.project_id, "region": task.region, "timeout": _TIMEOUT_SECONDS}
+        return {"hook": hook, "call": call}
+
+
+class DataprocJob(_Dataproc):
     def tag(self, task: Any, add_tags: AddTags) -> None:
         for kind in _SPARK_JOBS:
             if kind in task.job:
@@ -31,9 +40,6 @@ class DataprocJob(Launcher):
 
     def reattaches(self, task: Any) -> bool:
         return bool(task.request_id)
-
-    def arguments(self, task: Any) -> dict[str, Any]:
-        return _arguments(task)
 
     def ids(self, pull: PullXCom) -> dict[str, Any]:
         return {"job_id": pull("return_value")}
@@ -47,15 +53,12 @@ class DataprocJob(Launcher):
         return [LaunchedJob(named, state, status.state_start_time)]
 
 
-class DataprocBatch(Launcher):
+class DataprocBatch(_Dataproc):
     def tag(self, task: Any, add_tags: AddTags) -> None:
         task.batch = _with_properties(task.batch, "runtime_config", add_tags)
 
     def reattaches(self, task: Any) -> bool:
         return bool(task.batch_id or task.request_id)
-
-    def arguments(self, task: Any) -> dict[str, Any]:
-        return _arguments(task)
 
     def ids(self, pull: PullXCom) -> dict[str, Any]:
         batch = pull("return_value") or {}
@@ -76,15 +79,6 @@ def _with_properties(request: Any, part: str, add_tags: AddTags) -> Any:
     request = deepcopy(request)
     getattr(request, part).properties = add_tags(getattr(request, part).properties)
     return request
-
-
-def _arguments(task: Any) -> dict[str, Any]:
-    if not task.asynchronous:
-        return {}
-    return {
-        "hook": {"gcp_conn_id": task.gcp_conn_id, "impersonation_chain": task.impersonation_chain},
-        "call": {"project_id": task.project_id, "region": task.region, "timeout": _TIMEOUT_SECONDS},
-    }
 
 
 def _hook(arguments: Mapping[str, Any]) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from airflow_skew.provider.launchers.base import AddTags, Launcher, edited
+from airflow_skew.provider.launchers import AddTags, Launcher, edited
 
 
 class SparkKubernetes(Launcher):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
-from airflow_skew.provider.launchers.base import ConfLauncher, LaunchedJob, PullXCom, job_state
+from airflow_skew.provider.launchers import ConfLauncher, LaunchedJob, PullXCom, job_state
 
 if TYPE_CHECKING:
     from airflow_skew.provider.spark_task import TaskApplication

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from airflow_skew.provider.launchers.base import ConfLauncher
+from airflow_skew.provider.launchers import ConfLauncher
 
 
 class SparkSubmit(ConfLauncher):

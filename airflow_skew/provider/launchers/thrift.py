@@ -6,7 +6,7 @@ import re
 from contextlib import closing
 from typing import Any
 
-from airflow_skew.provider.launchers.base import AddTags, Launcher
+from airflow_skew.provider.launchers import AddTags, Launcher
 
 # SET has no quoting that every version reads alike, and it expands ${...}. The digest always fits.
 _PLAIN = re.compile(r"[\w.~:+@,-]+")

@@ -10,6 +10,7 @@ from airflow.providers_manager import ProvidersManager
 
 from airflow_skew import SparkHistoryHook, __version__
 from airflow_skew.provider.info import get_provider_info
+from airflow_skew.provider.launchers import LAUNCHERS, Launcher, launcher_named
 from tests.support.airflow import AIRFLOW_3
 from tests.support.docs import ROOT
 
@@ -65,3 +66,7 @@ print(*set(sys.modules) - before)
     assert "airflow_skew.sensors.stage_skew" in loaded
     heavy = {"pyspark", "sqlglot", "rich", "fsspec", "airflow_skew.stages", "airflow_skew.rules"}
     assert loaded & heavy == set()
+
+
+def test_every_launcher_can_be_loaded():
+    assert all(isinstance(launcher_named(name), Launcher) for name in LAUNCHERS)
