@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Any
 from airflow_skew.model import InputError, SkewError
 from airflow_skew.model.accepted import accepted_skew
 from airflow_skew.model.stages import StageLimits
-from airflow_skew.provider.airflow_compat import AirflowException, BaseOperator, conf
+from airflow_skew.provider.airflow_compat import AirflowException, BaseOperator
 from airflow_skew.provider.verdict import failure_for_error, will_retry
 
 if TYPE_CHECKING:
     from airflow_skew.model.fleet import Fleet
     from airflow_skew.notifications.base import SkewNotifier
     from airflow_skew.provider.airflow_compat import Context
-    from airflow_skew.stages.server import HistoryServer
 
 __all__ = ["SkewDigestOperator", "SkewScanOperator"]
 
@@ -129,13 +128,18 @@ class SkewScanOperator(SkewDigestOperator):
         from airflow_skew.pipeline.scan import scan
         from airflow_skew.pipeline.scan_logs import ScanOptions
         from airflow_skew.provider.fleet import for_xcom, store_reports
+        from airflow_skew.provider.log_location import LogLocation
         from airflow_skew.render.terminal.fleet import fleet_text
 
         if context["dag_run"].run_type == "scheduled":
             waited = (datetime.now(UTC) - until).total_seconds()
             time.sleep(min(max(_LAST_LOG_SECONDS - waited, 0), _LAST_LOG_SECONDS))
         self.log.info("Scanning the applications that ended from %s to %s", since, until)
-        where, storage_options = self._location()
+        logs = LogLocation(
+            event_log_dir=self.event_log_dir,
+            event_log_conn_id=self.event_log_conn_id,
+            history_conn_id=self.history_conn_id,
+        ).or_default()
         options = ScanOptions(
             limits=StageLimits(self.min_seconds_lost),
             mask_values=self.mask_values,
@@ -145,7 +149,7 @@ class SkewScanOperator(SkewDigestOperator):
             shard=self.shard,
             shards=self.shards,
         )
-        with scan(where, options, storage_options=storage_options) as scanned:
+        with scan(logs.place, options, storage_options=logs.storage_options()) as scanned:
             fleet = scanned.ranking()
             self.log.info("%s", fleet_text(fleet))
             context["ti"].xcom_push(key=SCAN_XCOM_KEY, value=for_xcom(fleet))
@@ -160,17 +164,3 @@ class SkewScanOperator(SkewDigestOperator):
             failure = AirflowException(f"{len(failed)} of the logs could not be read. {first}")
             if will_retry(failure) or not fleet.applications:
                 raise failure
-
-    def _location(self) -> tuple[HistoryServer | str, dict[str, Any] | None]:
-        from airflow_skew.provider.connections import DEFAULT_HISTORY_CONN_ID, history_server
-        from airflow_skew.provider.storage import storage_options
-
-        folder, conn_id = self.event_log_dir, self.event_log_conn_id
-        if not (folder or self.history_conn_id):
-            folder = conf.get("skew", "event_log_dir", fallback="")
-            conn_id = conn_id or (folder and conf.get("skew", "event_log_conn_id", fallback=""))
-        if folder:
-            return str(folder), storage_options(str(folder), conn_id)
-        if conn_id:
-            raise InputError("event_log_conn_id needs event_log_dir")
-        return history_server(self.history_conn_id or DEFAULT_HISTORY_CONN_ID), None

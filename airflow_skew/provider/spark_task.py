@@ -1,4 +1,4 @@
-"""The task that submits the Spark application, as a sensor sees it."""
+"""The task that submits the Spark application, as a sensor sees it: state, jobs and code."""
 
 # ruff: noqa: UP045 - the model's codec reads Optional[X], not X | None
 
@@ -10,15 +10,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from difflib import get_close_matches
+from inspect import getfile, unwrap
+from pathlib import Path
 from typing import Any, Optional
 
 from airflow_skew.model import InputError, SkewError, UnavailableError
+from airflow_skew.model.run import Run
 from airflow_skew.model.text import tr
 from airflow_skew.provider.airflow_internals import States, last_try, task_states
 from airflow_skew.provider.launchers import LaunchedJob, launcher_named, launcher_of
-from airflow_skew.provider.running_task import is_mapped, task_named
-from airflow_skew.provider.tags import LAUNCH_KEY, TRY_NUMBER_TAG, tags_to_find
-from airflow_skew.stages.locate import ApplicationFilter
+from airflow_skew.provider.log_location import TaskApplication
+from airflow_skew.provider.running_task import arguments_of, is_mapped, task_named
+from airflow_skew.provider.tags import LAUNCH_KEY, MAP_INDEX_TAG, TRY_NUMBER_TAG, tags_to_find
+from airflow_skew.stages.tags import tag_number, tags_of
 
 log = logging.getLogger(__name__)
 
@@ -26,17 +30,6 @@ RAN = ("success", "failed")
 _BROKEN = ("failed", "upstream_failed")
 _ENDED = (*RAN, *_BROKEN, "skipped", "removed")
 _CLOCK_SLACK_MS = 60_000  # between Airflow's clock and a driver's
-
-
-@dataclass(frozen=True)
-class TaskApplication(ApplicationFilter):
-    """An application that a sensor expects, with what the task's launcher knows of it."""
-
-    job: Optional[str] = None  # as the launcher's service calls it, such as "step s-1"
-    subfolder: Optional[str] = None  # the folder of its own that the service puts its log in
-    may_share: bool = False  # if no application has the tags, queries inside one may
-    reattaches: bool = False
-    try_started_ms: Optional[int] = None
 
 
 @dataclass(frozen=True)
@@ -175,3 +168,35 @@ def _failed_upstream(context: Any) -> list[str]:
         if any(state in _BROKEN for state in ours):
             failed.append(task.task_id)
     return failed
+
+
+def code_of_task(task_id: str, run: Run, context: Any) -> Path | dict[str, str] | None:
+    """The file of its function or script, or its SQL by file name."""
+    ti, dag = context["ti"], context["dag"]
+    # The DAG's own task is not rendered, so a patch keeps its Jinja and shows no secret.
+    task = task_named(task_id, dag.get_task(ti.task_id))
+    arguments = arguments_of(task)
+    if sql := arguments.get("sql"):
+        return _sql_files(sql if isinstance(sql, list) else [sql], task, dag)
+    if function := getattr(task, "python_callable", None) or arguments.get("python_callable"):
+        function = unwrap(function)
+        return Path(getfile(function)) if hasattr(function, "__code__") else None
+    index = tag_number(tags_of(run).get(MAP_INDEX_TAG), -1)
+    launch = ti.xcom_pull(task_ids=task.task_id, key=LAUNCH_KEY, map_indexes=index) or {}
+    return Path(launch["script"]) if launch.get("script") else None
+
+
+def _sql_files(statements: list[Any], task: Any, dag: Any) -> dict[str, str]:
+    """Airflow has replaced each file's name by its text, so the text finds the name again."""
+    texts = [text for text in statements if isinstance(text, str)]
+    templates = dag.get_template_env()
+    files = {}
+    for name in templates.list_templates(filter_func=lambda n: n.endswith((*task.template_ext,))):
+        try:
+            text = templates.loader.get_source(templates, name)[0]
+        except (OSError, UnicodeError):  # some other task's file
+            continue
+        if text in texts or name in texts:
+            files[name] = text
+    inline = [text for text in texts if text not in files and text not in files.values()]
+    return files | ({f"{task.task_id}.sql": ";\n".join(inline)} if inline else {})

@@ -6,14 +6,13 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from functools import cached_property, partial
+from functools import cached_property
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
 from airflow_skew.hooks.skew import Reaction, SkewHook, validate_reactions
 from airflow_skew.model import InputError, UnavailableError
 from airflow_skew.model.accepted import accepted_skew
-from airflow_skew.model.codec import encode
 from airflow_skew.model.redact import redact
 from airflow_skew.model.stages import StageLimits
 from airflow_skew.model.text import tr
@@ -30,7 +29,7 @@ from airflow_skew.provider.verdict import unknown_on_crash
 if TYPE_CHECKING:
     from airflow_skew.notifications.base import SkewNotifier
     from airflow_skew.provider.airflow_compat import Context
-    from airflow_skew.provider.waiter import Waiter
+    from airflow_skew.provider.diagnosis import Diagnosis
 
 __all__ = ["StageSkewSensor"]
 
@@ -156,7 +155,7 @@ class StageSkewSensor(BaseSensorOperator):
         self.deferrable = deferrable
         self.limits = StageLimits(min_seconds_lost, dict(gates or {}))
         self.target = self._validate()
-        self._waiter: Waiter | None = None
+        self._diagnosis: Diagnosis | None = None
         tag_sensors_task(self)
 
     @cached_property
@@ -173,34 +172,33 @@ class StageSkewSensor(BaseSensorOperator):
         )
 
     def execute(self, context: Context) -> None:
-        with self._wait_then_enforce(context) as waiter:
+        with self._wait_then_enforce(context) as diagnosis:
             if self.deferrable:
-                self._poke_or_defer(waiter)
+                self._poke_or_defer(diagnosis)
                 return
             try:
                 super().execute(context)
             except (AirflowSensorTimeout, AirflowSkipException):  # soft_fail makes it a skip
-                waiter.time_out()
+                diagnosis.time_out()
 
     def poke(self, context: Context) -> bool:
-        self._waiter = self._waiter or self._new_waiter(context)
-        return self._waiter.poke()
+        return (self._diagnosis or self._begin(context)).poke()
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> None:
-        with self._wait_then_enforce(context, event["wait"]) as waiter:
+        with self._wait_then_enforce(context, event["wait"]) as diagnosis:
             if "error" in event:
                 kind = InputError if event["is_final"] else UnavailableError
-                waiter.error = kind(event["error"])
+                diagnosis.error = kind(event["error"])
             else:
-                self._poke_or_defer(waiter)
+                self._poke_or_defer(diagnosis)
 
     def resume_execution(self, next_method: str, next_kwargs: Any, context: Context) -> Any:
         """Replaces Airflow's, which skips on any failure under soft_fail and publishes nothing."""
         if next_method != "__fail__":
             return getattr(self, next_method)(context, **next_kwargs)
-        with self._wait_then_enforce(context) as waiter:
-            if not waiter.poke():  # the trigger was lost, or no triggerer ran it in time
-                waiter.error = UnavailableError(
+        with self._wait_then_enforce(context) as diagnosis:
+            if not diagnosis.poke():  # the trigger was lost, or no triggerer ran it in time
+                diagnosis.error = UnavailableError(
                     tr("the triggerer ended the wait: {reason}", reason=next_kwargs.get("error"))
                 )
         return None
@@ -209,30 +207,28 @@ class StageSkewSensor(BaseSensorOperator):
         self.hook.cancel()
 
     @contextmanager
-    def _wait_then_enforce(self, context: Context, stored: Any = None) -> Iterator[Waiter]:
+    def _wait_then_enforce(self, context: Context, stored: Any = None) -> Iterator[Diagnosis]:
         """The verdict comes after the wait: inside poke(), soft_fail would turn it into a skip."""
-        from airflow_skew.provider.diagnosis import conclude
-
         subject = redact(str(getattr(self, self.target)))
         with unknown_on_crash(self.hook.enforce, "stages", subject):
-            self._waiter = self._new_waiter(context, stored)
-            yield self._waiter
-            report, failure = conclude(self._waiter, subject)
+            diagnosis = self._begin(context, stored)
+            yield diagnosis
+            report, failure = diagnosis.conclude(subject)
             self.hook.enforce(report, failure=failure)
 
-    def _new_waiter(self, context: Context, stored: Any = None) -> Waiter:
-        from airflow_skew.provider.diagnosis import diagnose_run
-        from airflow_skew.provider.waiter import Waiter
+    def _begin(self, context: Context, stored: Any = None) -> Diagnosis:
+        from airflow_skew.provider.diagnosis import Diagnosis  # it imports the log reader
 
-        return Waiter(self, context, stored, partial(diagnose_run, self, context))
+        self._diagnosis = Diagnosis(self, context, stored)
+        return self._diagnosis
 
-    def _poke_or_defer(self, waiter: Waiter) -> None:
+    def _poke_or_defer(self, diagnosis: Diagnosis) -> None:
         from airflow_skew.triggers.stage_skew import StageSkewTrigger
 
-        if not waiter.poke():
-            wait = waiter.poller.wait
+        if not diagnosis.poke():
+            wait = diagnosis.wait
             self.defer(
-                trigger=StageSkewTrigger(wait=encode(wait), poke_interval=self.poke_interval),
+                trigger=StageSkewTrigger(wait=wait.to_dict(), poke_interval=self.poke_interval),
                 method_name="execute_complete",
                 timeout=timedelta(seconds=wait.deadline - time.time()) + _TRIGGER_GRACE,
             )

@@ -12,10 +12,9 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 from asgiref.sync import sync_to_async
 
 from airflow_skew.model import InputError, SkewError
-from airflow_skew.model.codec import decode
 
 if TYPE_CHECKING:
-    from airflow_skew.provider.poller import Poller
+    from airflow_skew.provider.wait import Poller
 
 __all__ = ["StageSkewTrigger"]
 
@@ -55,10 +54,9 @@ class StageSkewTrigger(BaseTrigger):
 
     def _new_poller(self) -> Poller:
         """Importing the log reader takes long enough to stall the event loop."""
-        from airflow_skew.provider.poller import Poller
-        from airflow_skew.provider.wait import Wait
+        from airflow_skew.provider.wait import Poller, Wait
 
-        return Poller(decode(Wait, self.wait))
+        return Poller(Wait.from_dict(self.wait))
 
 
 def _in_thread(function: Any) -> Any:

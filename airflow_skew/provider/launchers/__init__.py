@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
-    from airflow_skew.provider.spark_task import TaskApplication
+    from airflow_skew.provider.log_location import TaskApplication
 
 # By name, so that parsing a DAG imports neither the operators nor the launchers it does not use.
 LAUNCHERS = {

@@ -15,7 +15,7 @@ from airflow_skew.model import InputError
 from airflow_skew.provider.launchers import JobState, LaunchedJob, Launcher, PullXCom
 
 if TYPE_CHECKING:
-    from airflow_skew.provider.spark_task import TaskApplication
+    from airflow_skew.provider.log_location import TaskApplication
 
 _TASK_RUN = "spark.databricks.job.runId"
 _JOB_RUN = "spark.databricks.job.parentRunId"

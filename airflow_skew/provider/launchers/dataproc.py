@@ -17,7 +17,7 @@ from airflow_skew.provider.launchers import (
 )
 
 if TYPE_CHECKING:
-    from airflow_skew.provider.spark_task import TaskApplication
+    from airflow_skew.provider.log_location import TaskApplication
 
 _SPARK_JOBS = ("spark_job", "pyspark_job", "spark_sql_job", "spark_r_job")
 _TIMEOUT_SECONDS = 60

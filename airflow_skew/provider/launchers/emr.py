@@ -19,7 +19,7 @@ from airflow_skew.provider.launchers import (
 )
 
 if TYPE_CHECKING:
-    from airflow_skew.provider.spark_task import TaskApplication
+    from airflow_skew.provider.log_location import TaskApplication
 
 _STEP_TAG = "spark.airflow.step"  # its place among the task's steps
 _FAILED = ("FAILED", "CANCELLED", "INTERRUPTED")

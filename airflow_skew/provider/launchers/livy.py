@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_skew.provider.launchers import ConfLauncher, LaunchedJob, PullXCom, job_state
 
 if TYPE_CHECKING:
-    from airflow_skew.provider.spark_task import TaskApplication
+    from airflow_skew.provider.log_location import TaskApplication
 
 _TIMEOUT_SECONDS = 60
 

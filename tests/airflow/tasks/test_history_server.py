@@ -13,7 +13,7 @@ import pytest
 import trustme
 
 from airflow_skew import SparkHistoryHook, StageSkewSensor, spark_tags
-from airflow_skew.model.codec import encode
+from airflow_skew.provider.log_location import LogLocation
 from airflow_skew.provider.wait import Wait
 from airflow_skew.stages.locate import ApplicationFilter
 from airflow_skew.triggers.stage_skew import StageSkewTrigger
@@ -217,10 +217,11 @@ def test_fifty_triggers_on_a_slow_server_leave_the_event_loop_free(served, conne
 
     with proxy(served[1], lambda asked: time.sleep(0.3)) as front:
         wanted = (ApplicationFilter(app_id=APP_ID),)
-        wait = Wait(history_conn_id=connect(front.url), wanted=wanted, deadline=time.time() + 90)
-        events = asyncio.run(all_events(encode(wait)))
+        logs = LogLocation(history_conn_id=connect(front.url))
+        wait = Wait(logs, wanted=wanted, deadline=time.time() + 90)
+        events = asyncio.run(all_events(wait.to_dict()))
 
-    assert events == [{"wait": encode(wait)}] * 50
+    assert events == [{"wait": wait.to_dict()}] * 50
     assert len(front.requests) == 50
     # A trigger that blocked would let the loop turn once for each request.
     assert sum(later - earlier < 0.3 for earlier, later in pairwise(ticks)) > 50
