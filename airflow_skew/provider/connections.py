@@ -60,7 +60,7 @@ def verify_of(connection: Any) -> bool | str:
     return {"true": True, "false": False}.get(verify.lower(), verify)
 
 
-def history_server(conn_id: str = DEFAULT_HISTORY_CONN_ID) -> HistoryServer:
+def history_server(conn_id: str) -> HistoryServer:
     from airflow_skew.stages.server import HistoryServer
 
     advice = tr("add it with the type spark_history, or give the sensor event_log_dir")

@@ -110,16 +110,16 @@ class SparkTask:
         def pull(key: str) -> Any:
             return context["ti"].xcom_pull(task_ids=self.task_id, key=key, map_indexes=map_index)
 
-        told = pull(LAUNCH_KEY) or {}  # nothing, from an operator that no launcher knows
+        pushed = pull(LAUNCH_KEY) or {}  # nothing, from an operator that no launcher knows
         application = replace(
             # The digest outlives any cluster's redaction, but tags written by hand may lack it.
-            self.tagged(map_index, by_digest=bool(told)),
-            may_share=self.may_share or not told,
-            reattaches=told.get("reattaches", False),
+            self.tagged(map_index, by_digest=bool(pushed)),
+            may_share=self.may_share or not pushed,
+            reattaches=pushed.get("reattaches", False),
         )
         date = context.get("logical_date")
         last = last_try(self.dag_id, self.run_id, self.task_id, map_index, date)
-        if number := told.get("try_number") or (last and last.try_number):
+        if number := pushed.get("try_number") or (last and last.try_number):
             # Until the last try's log arrives, an earlier try's would pass for it.
             tags = {**application.tags, TRY_NUMBER_TAG: str(number)}
             application = replace(application, tags=tags)
@@ -129,9 +129,9 @@ class SparkTask:
             since_ms = min(self.run_started_ms, started_ms) - _CLOCK_SLACK_MS
             application = replace(application, started_after_ms=since_ms, try_started_ms=started_ms)
         ended = last.end_date.timestamp() if last and last.end_date else None
-        if name := told.get("launcher"):
+        if name := pushed.get("launcher"):
             ids = launcher_named(name).ids(pull)
-            return Launch(application, ended, name, told["arguments"] | ids)
+            return Launch(application, ended, name, pushed["arguments"] | ids)
         if isinstance(app_id := pull("app_id"), str) and app_id:  # as LivyOperator pushes it
             application = replace(application, app_id=app_id, may_share=False)
         return Launch(application, ended)

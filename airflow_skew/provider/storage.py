@@ -72,11 +72,11 @@ def _s3(connection: Any) -> _Options:
 
 def _webhdfs(connection: Any) -> _Options:
     """As the HDFS provider reads it: several namenodes may stand in the host, between commas."""
-    from airflow_skew.remote.hdfs import DEFAULT_PORT
+    from airflow_skew.remote.hdfs import WEB_PORTS
 
     extras = extras_of(connection)
     scheme = "https" if str(extras.get("use_ssl")).lower() == "true" else "http"
-    port = connection.port or DEFAULT_PORT + (scheme == "https")
+    port = connection.port or WEB_PORTS[scheme]
     hosts = (connection.host or "").split(",")
     fields = {"conn_type": connection.conn_type, "schema": connection.schema}
     namenodes = [

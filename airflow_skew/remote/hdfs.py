@@ -18,7 +18,7 @@ from fsspec.spec import AbstractBufferedFile
 
 from airflow_skew.remote.kerberos import negotiate
 
-DEFAULT_PORT = 9870
+WEB_PORTS = {"http": 9870, "https": 9871}  # a namenode's defaults
 _TIMEOUT_SECONDS = 60
 
 
@@ -108,7 +108,7 @@ def hadoop_options(authority: str) -> dict[str, Any]:
     setting = f"dfs.namenode.{scheme}-address"
     addresses = [value for key, value in conf.items() if key.startswith(f"{setting}.{authority}.")]
     if not addresses:
-        port = conf.get(setting, "").rpartition(":")[2] or DEFAULT_PORT + (scheme == "https")
+        port = conf.get(setting, "").rpartition(":")[2] or WEB_PORTS[scheme]
         addresses = [f"{urlsplit(f'//{authority}').hostname}:{port}"]
     # Under Kerberos the ticket names the user, and older namenodes refuse another name beside it.
     is_secure = conf.get("hadoop.security.authentication", "").lower() == "kerberos"
