@@ -110,7 +110,10 @@ class Diagnosis:
         if not (isinstance(value, str) and value.strip()) or value == "None":
             raise InputError(f"{name} came out of its template as {value!r}")
         logs = LogLocation(
-            sensor.event_log, sensor.event_log_dir, sensor.history_conn_id, sensor.event_log_conn_id
+            event_log=sensor.event_log,
+            event_log_dir=sensor.event_log_dir and str(sensor.event_log_dir),  # a Path is not JSON
+            history_conn_id=sensor.history_conn_id,
+            event_log_conn_id=sensor.event_log_conn_id,
         )
         started = try_started(context)
         wait = Wait(

@@ -94,6 +94,21 @@ def test_a_time_out_is_unknown(mode, dag, run_dag, logs, chat, slack):
     assert len(chat.texts()) == 1
 
 
+def test_a_folder_given_as_a_path_can_be_deferred(dag, run_dag, logs):
+    app_id = logs.add(SKEWED, finished=False)
+    end_it_soon = Timer(1, logs.add, [SKEWED], {"app_id": app_id})
+    with dag:
+        sensor(
+            "deferrable",
+            app_id=app_id,
+            event_log_dir=logs.folder,
+            pre_execute=lambda _: end_it_soon.ident or end_it_soon.start(),
+        )
+    run = run_dag(dag)
+
+    assert (run.state, run.report("stages").status) == ("success", "critical")
+
+
 def test_an_execution_timeout_is_unknown(dag, run_dag, logs):
     with dag:
         limit = timedelta(seconds=1)
