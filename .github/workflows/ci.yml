@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test, test-oldest, test-installed]
+        target: [lint, test, test-oldest, test-cluster-python, test-installed]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -31,4 +31,6 @@ jobs:
         run: |
           sudo apt-get update
           sudo apt-get install --yes --no-install-recommends prometheus prometheus-pushgateway
+      - if: matrix.target == 'test-cluster-python'
+        uses: mamba-org/setup-micromamba@v2
       - run: make ${{ matrix.target }}
