@@ -15,7 +15,7 @@ _SURE_RATIO = 10  # past this it stands out however much the others scatter
 _SURE_RATIO_OF_FEW = 4  # among few tasks, two or three hot ones make the scatter themselves
 _FEW, _MANY = 4, 30
 _SCATTERS = 5  # below that, it must be this many interquartile ranges above the median
-_BATCH = 2**16
+_BATCH = 2**14  # values sorted at once: so few fit in the processor's cache
 
 
 class Sorted:
@@ -34,7 +34,7 @@ class Sorted:
             self.zeros += len(batch) - len(positive)
             self.total += sum(positive)
             if positive:
-                self._batches.append(array("q", positive))
+                self._batches.append(array("Q", positive))  # unsigned ones fill faster
 
     def __getitem__(self, rank: int) -> int:
         batches, rank = self._batches, rank - self.zeros
@@ -89,6 +89,8 @@ class Sample:
     @cached_property
     def largest(self) -> int:
         """The position of the task with the largest value."""
+        if self.max and self.positions == range(len(self.column)):
+            return self.column.index(self.max)
         return max(self.positions, key=self.column.__getitem__)
 
     def at_least(self, least: float) -> list[int]:
