@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from itertools import pairwise, takewhile
+from typing import Any
 
 from airflow_skew.fixes.join_step import JoinStep
-from airflow_skew.fixes.problem import Problem
+from airflow_skew.fixes.problem import HotKey, Problem, python_values
 from airflow_skew.fixes.snippets import at_submission, python, python_settings
 from airflow_skew.fixes.windows import RUNNING_FUNCTIONS
 from airflow_skew.lint.source import Edit, Span
@@ -83,15 +84,15 @@ def _skew_join(
     flow: Dataflow, call: ast.Call, problem: Problem, join: JoinStep, strategy: str
 ) -> list[Edit]:
     on, how = join_arguments(flow, call)
-    on, values = on and flow.resolved(on), problem.values
-    by_name = on and all(text_of(flow.resolved(part)) for part in getattr(on, "elts", [on]))
-    if not by_name or _names_a_frame(flow, call):
+    on = on and flow.resolved(on)
+    names = [text_of(flow.resolved(part)) for part in getattr(on, "elts", [on])] if on else [None]
+    if not all(names) or _names_a_frame(flow, call):
         return []
     # The join as written decides what can be salted: Spark may have planned a narrower one.
     if strategy == "salt" and not can_split(how, join.side):
         strategy = "isolate"
     options: dict[str, object] = {"strategy": strategy, "side": join.side}
-    if values and all(type(hot.value) in (int, str, type(None)) for hot in values):
+    if values := _hot_keys(problem, names):
         options["hot_keys"] = {hot.value: hot.factor for hot in values if hot.kind != "null"}
     last = max(flow.span(argument).end for argument in (*call.args, *call.keywords))
     text, name = flow.file_of(call).text, _name_span(flow, call)
@@ -103,6 +104,13 @@ def _skew_join(
         Edit(Span(name.start, name.end + 1), f"transform(skew_join,{space}"),
         Edit.insertion(last, _keywords(options)),
     ]
+
+
+def _hot_keys(problem: Problem, key: Sized) -> Sequence[HotKey]:
+    """The hot values, if they can be written for the code's key. Else a remedy finds them."""
+    listed = python_values(problem.values)
+    is_plain = listed and all(type(value) in (int, str, type(None)) for value in listed)
+    return problem.values if is_plain and len(key) == 1 else ()
 
 
 def _names_a_frame(flow: Dataflow, join: ast.Call) -> bool:
@@ -188,9 +196,8 @@ def _window(flow: Dataflow, over: ast.Call, operator: SkewedOperator) -> list[Ed
         return []
     if not is_listed(flow, reached, [*functions, *steps]):
         return []
-    values = [hot.value for hot in operator.problem.values]
-    if values and all(type(value) in (int, str, type(None)) for value in values):
-        spec["hot_keys"] = values
+    if values := _hot_keys(operator.problem, spec["by"]):
+        spec["hot_keys"] = [hot.value for hot in values]
     text = (
         f"transform(two_phase_window, {python(spec.pop('by'))}, {python(calls)}{_keywords(spec)})"
     )
@@ -206,14 +213,14 @@ def _chain(flow: Dataflow, uses: Sequence[ast.Call]) -> list[ast.Call]:
     return chain if is_unbroken and is_whole else []
 
 
-def _window_spec(flow: Dataflow, steps: Sequence[ast.Call]) -> dict[str, object] | None:
+def _window_spec(flow: Dataflow, steps: Sequence[ast.Call]) -> dict[str, Any] | None:
     """As two_phase_window takes it."""
     arguments = {flow.called(step): step.args for step in steps}
     if not steps or len(arguments) < len(steps) or any(step.keywords for step in steps):
         return None
     by = _plain_names(flow, arguments.pop("partitionBy", []))
     order = _plain_names(flow, arguments.pop("orderBy", []), ordered=True)
-    spec: dict[str, object] = {"by": by, "order_by": order} if order else {"by": by}
+    spec: dict[str, Any] = {"by": by, "order_by": order} if order else {"by": by}
     for frame in ("rows", "range"):
         ends = [
             flow.name_of(end) or ast.unparse(end) for end in arguments.get(f"{frame}Between", ())

@@ -180,3 +180,21 @@ def test_a_repartition_is_rebalanced_or_loses_its_column():
     _, patches = located(repartition(), TABLES + 'events.repartition(8, "user_id").write.save()')
     assert '+events.hint("rebalance", "user_id").write' in patches["rebalance"]
     assert "+events.repartition(8).write" in patches["repartition"]
+
+
+def test_a_binary_value_is_left_for_the_remedy_to_find():
+    """A report holds it as hex, which as a literal would match no row."""
+    patch = located(join(values=("ab12",), types=("binary",)), TABLES + JOINED)[1]["salt"]
+    assert "hot_keys" not in patch
+
+
+@pytest.mark.parametrize(
+    ("report", "code", "kind"),
+    [
+        (join(), JOINED.replace('"user_id"', '["user_id", "day"]'), "salt"),
+        (window(), RANKED.replace('"user_id"', '"user_id", "day"'), "two_phase"),
+    ],
+)
+def test_a_value_of_one_column_is_not_given_for_a_key_of_two(report, code, kind):
+    """The remedy would refuse it, and the job would fail."""
+    assert "hot_keys" not in located(report, TABLES + code)[1][kind]
