@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
+from typing import Protocol
 from unicodedata import normalize
 
 from airflow_skew.keys.sampler import Estimate, SampledTable, Sampler
@@ -19,6 +21,20 @@ from airflow_skew.spark.settings import SHUFFLE_PARTITIONS, Conf
 _REPORTED_VALUES = 20
 
 
+class KeyTable(SampledTable, Protocol):
+    """An engine's table, with the check's keys bound to its columns."""
+
+    keys: Sequence[BoundKey]
+
+    def row_bytes(self) -> float:
+        """A row's mean size in a shuffle: `fixed_row_bytes`, then text padded to 8 bytes."""
+
+
+def fixed_row_bytes(columns: int) -> int:
+    """In Spark's row format: a null flag and 8 bytes for each column."""
+    return 8 * (math.ceil(columns / 64) + columns)
+
+
 def with_defaults(check: KeyCheck, partitions_setting: str | None = None) -> KeyCheck:
     """Afterwards there is a seed, and shuffle_partitions is set only if there is a forecast."""
     seed = random.getrandbits(31) if check.seed is None else check.seed
@@ -29,43 +45,35 @@ def with_defaults(check: KeyCheck, partitions_setting: str | None = None) -> Key
     return replace(check, seed=seed, shuffle_partitions=partitions)
 
 
-def profile_table(
-    table: SampledTable,
-    keys: Sequence[BoundKey],
-    check: KeyCheck,
-    *,
-    engine: EngineName,
-    exact: bool = False,
-    row_bytes: Callable[[], float] | None = None,
-) -> list[KeyProfile]:
-    """There is a forecast only if the table's tallies have partitions."""
+def profile_table(table: KeyTable, check: KeyCheck, engine: EngineName) -> list[KeyProfile]:
     began = time.monotonic()
     sampler = Sampler(
         table,
-        [key.max_head_share for key in keys],
+        [key.written.max_head_share for key in table.keys],
         seed=check.seed or 0,
         head_keys=check.head_keys,
         partitions=check.shuffle_partitions,
         is_survey=not check.keys,
     )
     # A sample gives only a lower bound on the skew coefficient, which could not pass its gate.
-    estimates = sampler.read(exact=exact or check.exact or check.max_skew_coefficient is not None)
-    size = row_bytes() if row_bytes and check.shuffle_partitions else None
-    seconds = round(time.monotonic() - began, 3)
+    estimates = sampler.read(exact=check.exact or check.max_skew_coefficient is not None)
+    row_bytes = table.row_bytes() if check.shuffle_partitions else None
+    seconds = time.monotonic() - began
     return [
-        _profile(key, estimate, check, engine, seconds, size)
-        for key, estimate in zip(keys, estimates)
+        profile_of(key, estimate, check, engine, seconds, row_bytes)
+        for key, estimate in zip(table.keys, estimates)
     ]
 
 
-def _profile(
+def profile_of(
     key: BoundKey,
     estimate: Estimate,
     check: KeyCheck,
     engine: EngineName,
     seconds: float,
-    row_bytes: float | None,
+    row_bytes: float | None = None,
 ) -> KeyProfile:
+    """There is a forecast only if the tally has partitions."""
     tally, head = estimate.tally, estimate.head
     top = _top_values(estimate, check, key.types) if tally.rows else ()
 
@@ -74,9 +82,10 @@ def _profile(
 
     rows = max(tally.rows, 1)
     largest_share = next((value.share_low for value in top if not value.ignored), 0.0)
+    seconds = round(seconds, 3)
     seed = None if estimate.method == "exact" else check.seed
     return KeyProfile(
-        key=key.name,
+        key=", ".join(key.written.columns),
         columns=key.columns,
         types=key.types,
         source=check.source.name,
@@ -93,7 +102,7 @@ def _profile(
             estimate.method, tally.rows, estimate.files_read, estimate.files_total, seed, seconds
         ),
         head_keys=check.head_keys,
-        max_head_share=key.max_head_share,
+        max_head_share=key.written.max_head_share,
         row_bytes=row_bytes,
         forecast=_forecast(estimate, check, row_bytes or 0.0),
         where=check.source.where,

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from heapq import nlargest
 from itertools import accumulate, cycle, islice
 from random import Random
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from airflow_skew.keys.confidence import Draw, Interval, Population, row_interval
 from airflow_skew.keys.tally import FileTallies, KeyValue, Tally
+from airflow_skew.model.text import show_share
 
 EXACT_ROWS = 1_000_000  # a table up to this size is counted exactly
 FIRST_ROUND = 32
@@ -25,17 +26,19 @@ _SURVEY_ROWS = 20_000
 _BLIND_RATE = 0.01  # where counting the rows first would cost a pass of its own
 _PARTITION_ROWS = 2_000  # sampled rows that give a partition's size within a few percent
 
+File = Any  # what is drawn as one, by its path or its number: a file, a row group or a scan's task
+
 
 class SampledTable(Protocol):
     """What an engine gives the sampler. Keys are named by their position in the check."""
 
-    def files(self) -> Sequence[str]:
+    def files(self) -> Sequence[File]:
         """Empty unless the rows can be read file by file."""
 
     def count(self) -> int: ...
 
     def read_files(
-        self, keys: Sequence[int], files: Sequence[str], rate: float, seed: int
+        self, keys: Sequence[int], files: Sequence[File], rate: float, seed: int
     ) -> Mapping[int, FileTallies]: ...
 
     def read_rows(self, keys: Sequence[int], rate: float, seed: int) -> Mapping[int, Tally]: ...
@@ -97,7 +100,7 @@ class Sampler:
         if self._open_keys():
             self._sample_rows(rows)
 
-    def _draw_files(self, files: Sequence[str], rows: int) -> None:
+    def _draw_files(self, files: Sequence[File], rows: int) -> None:
         order = self._random.sample(files, min(len(files) // 2, _MOST_FILES))
         rate = min(1.0, _ROWS_PER_FILE * len(files) / rows)
         population = Population(len(files), rows, rate)
@@ -133,7 +136,7 @@ class Sampler:
 
     def _count_exactly(self) -> None:
         for key, tally in self._table.read_rows(self._open_keys(), 1.0, 0).items():
-            self._estimates[key] = _from_exact_count(tally, self._head_keys)
+            self._estimates[key] = exact_estimate(tally, self._head_keys)
 
     def _seed(self) -> int:
         return self._random.getrandbits(62)
@@ -216,6 +219,11 @@ class _DrawnFiles:
         return abs(1 - found) <= _MOST_UNACCOUNTED and 1 - found <= 0.01 + 4 * error
 
 
+def describe_pass(rate: float) -> str:
+    """What a table tells the user while `read_rows` runs."""
+    return "counting every row" if rate >= 1 else f"sampling {show_share(rate)} of the rows"
+
+
 def in_order(rows: Sequence[int]) -> list[Draw]:
     return list(map(Draw, rows, accumulate(rows, initial=0)))
 
@@ -227,7 +235,7 @@ def _from_rows(tally: Tally, rows: int, head_keys: int) -> Estimate:
     )
 
 
-def _from_exact_count(tally: Tally, head_keys: int) -> Estimate:
+def exact_estimate(tally: Tally, head_keys: int) -> Estimate:
     def point(rows: int) -> Interval:
         share = rows / max(tally.rows, 1)
         return Interval(share, share)

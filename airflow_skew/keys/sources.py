@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from airflow_skew.model import InputError
 from airflow_skew.model.check import Key, Source
@@ -109,10 +110,24 @@ def cannot_read(name: str, reason: Text, detail: str | None = None) -> InputErro
     return InputError(message + f" ({detail})" if detail else message)
 
 
-def cannot_use(option: str, sql: str, masked: bool, why: InputError) -> InputError:
-    """`option` is how the message names a key or a condition, such as "where="."""
-    what = f"{option}{MASKED if masked else repr(sql)}"
-    return InputError(tr("cannot use {what}: {reason}", what=what, reason=why.args[0]))
+def shown(sql: str, masked: bool) -> str:
+    """A key or a condition, as a message quotes it."""
+    return MASKED if masked else repr(sql)
+
+
+@contextmanager
+def refusing(what: str) -> Iterator[None]:
+    """An InputError inside becomes the reason why `what` cannot be used."""
+    try:
+        yield
+    except InputError as why:
+        raise InputError(tr("cannot use {what}: {reason}", what=what, reason=why.args[0])) from None
+
+
+def require_column(text: str, columns: Sequence[str], masked: bool) -> str:
+    if (name := column_named(text, columns)) is None:
+        raise no_such_column(text, columns, masked)
+    return name
 
 
 def no_such_column(name: str, columns: Sequence[str], masked: bool) -> InputError:

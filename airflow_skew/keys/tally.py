@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
 from itertools import islice
 from typing import NamedTuple
 
-from airflow_skew.model.check import KeyCheck
+from airflow_skew.model.check import Key, KeyCheck
 from airflow_skew.model.values import MAX_VALUE_LENGTH, Value, is_among
 
 INTEGERS = ("tinyint", "smallint", "int", "bigint")
@@ -21,10 +24,9 @@ _TALLIED_VALUES, _SURVEYED_VALUES = 40, 5
 class BoundKey:
     """A key whose columns were found in the source."""
 
-    name: str  # as the user wrote it
+    written: Key  # as the user gave it
     columns: tuple[str, ...]  # as SQL
     types: tuple[str, ...]  # as Spark names them
-    max_head_share: float
     drops_nulls: bool = False  # the join discards NULL keys before its shuffle
 
 
@@ -39,7 +41,7 @@ class KeyValue(NamedTuple):
     def from_texts(
         cls, texts: Sequence[str | None], types: Sequence[str], spark_hash: int | None
     ) -> KeyValue:
-        """From each part as Spark casts it to a string, and binary as hex."""
+        """From each part as `as_text` spells it."""
         return cls(tuple(map(_value, texts, types)), spark_hash, all(map(_is_whole, texts, types)))
 
     @property
@@ -111,6 +113,19 @@ def values_wanted(check: KeyCheck) -> int:
     """How many of the commonest values an engine returns, so that enough are not ignored."""
     tallied = _TALLIED_VALUES if check.keys else _SURVEYED_VALUES
     return max(tallied, check.head_keys) + len(check.ignore_values) + 1
+
+
+def as_text(value: object) -> str:
+    """As Spark casts it to a string, and binary as hex."""
+    if isinstance(value, (bytes, memoryview)):
+        return value.hex().upper()
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, bool) or (isinstance(value, float) and not math.isfinite(value)):
+        return json.dumps(value)  # true, NaN, Infinity
+    if isinstance(value, datetime) and value.microsecond and not value.tzinfo:
+        return str(value).rstrip("0")
+    return str(value)
 
 
 def _is_whole(text: str | None, kind: str) -> bool:

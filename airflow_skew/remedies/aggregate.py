@@ -10,6 +10,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, DoubleType, LongType
 
+from airflow_skew.keys.engines.spark.columns import explained
 from airflow_skew.model import InputError
 from airflow_skew.remedies.arguments import (
     FunctionCall,
@@ -19,7 +20,6 @@ from airflow_skew.remedies.arguments import (
     column_of,
     names_in,
     parse_call,
-    refusing,
     sort_keys,
 )
 from airflow_skew.remedies.join_strategies import SALT
@@ -49,7 +49,7 @@ def two_phase_aggregate(
     check_unreserved(*df.columns)
     calls = [parse_call(df, text, _FUNCTIONS) for text in columns.values()]
     group = [column_of(df, name, "by") for name in names_in("by", by)]
-    with refusing(f"columns {dict(columns)}", df):
+    with explained(df, f"columns {dict(columns)}"):
         plain = df.groupBy(*group).agg(*(F.expr(sql).alias(n) for n, sql in columns.items())).schema
     types = [field.dataType for field in plain.fields[len(group) :]]
     # A row's input partition is the same on a retry, in whatever order the rows come.
@@ -106,7 +106,7 @@ def top_n_per_group(df: DataFrame, by: Names, order_by: Names, n: int) -> DataFr
         rank = F.row_number().over(Window.partitionBy(*within).orderBy(*order))
         return rows.withColumn(_RANK, rank).where(F.col(_RANK) <= n).drop(_RANK)
 
-    with refusing(f"order_by {order_by!r}", df):
+    with explained(df, f"order_by {order_by!r}"):
         marked = df.withColumns({**values, SALT: F.spark_partition_id()})
         return first_rows(first_rows(marked, *group, F.col(SALT)), *group).drop(SALT, *values)
 

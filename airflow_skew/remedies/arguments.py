@@ -6,8 +6,7 @@ Spark parses and resolves every piece. Text that it cannot take as one whole pie
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Union
 
@@ -16,7 +15,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, StructField, StructType
 
-from airflow_skew.keys.engines.spark.columns import resolve
+from airflow_skew.keys.engines.spark.columns import explained, resolve
 from airflow_skew.keys.engines.spark.errors import explain_sql
 from airflow_skew.model import InputError
 from airflow_skew.spark.quoting import QUOTED, quote_name
@@ -48,14 +47,6 @@ def check_unreserved(*names: str) -> None:
             raise InputError(f"rename the column {name}: names that start with _skew_ are reserved")
 
 
-@contextmanager
-def refusing(what: str, df: DataFrame) -> Iterator[None]:
-    try:
-        yield
-    except AnalysisException as error:
-        raise InputError(f"cannot use {what}: {explain_sql(error, df.columns, False)}") from None
-
-
 def named(name: str) -> Column:
     return F.col(quote_name(name))
 
@@ -69,7 +60,7 @@ def column_of(df: DataFrame, text: str, argument: str) -> Column:
     sql = resolve(df, text, argument)
     column = F.expr(text if text.lower() == sql.lower() else sql)
     check_no_star(sql)
-    with refusing(f"{argument} {text!r}", df):
+    with explained(df, f"{argument} {text!r}"):
         # An aggregate takes nothing random, and no other aggregate, window or generator.
         df.agg(F.count(column)).schema  # noqa: B018 - Spark Connect analyses only when asked
     return column

@@ -11,6 +11,7 @@ from typing import Literal
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from airflow_skew.keys.engines.spark.columns import explained
 from airflow_skew.model import InputError
 from airflow_skew.remedies.arguments import (
     Names,
@@ -18,7 +19,6 @@ from airflow_skew.remedies.arguments import (
     column_of,
     named,
     names_in,
-    refusing,
 )
 from airflow_skew.remedies.hot_values import (
     COLD,
@@ -66,7 +66,7 @@ def skew_join(
         shared = [f"_skew_key_{index}" for index in range(len(on))]
         keyed = _with_key(left, shared, left_names), _with_key(right, shared, right_names)
         sides = SkewedJoin(*keyed, shared, sides.how)
-    with refusing(f"on={on!r}", left):
+    with explained(left, f"on={on!r}"):
         sides.join(sides.left, sides.right).schema  # noqa: B018 - Connect analyses only when asked
         sides.key_types  # noqa: B018
     if sides.how in ("semi", "anti"):

@@ -11,6 +11,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, DecimalType, StructType
 
+from airflow_skew.keys.engines.spark.columns import explained
 from airflow_skew.model import InputError
 from airflow_skew.remedies.arguments import (
     FunctionCall,
@@ -22,7 +23,6 @@ from airflow_skew.remedies.arguments import (
     column_of,
     names_in,
     parse_call,
-    refusing,
     sort_keys,
     types_of,
 )
@@ -101,9 +101,9 @@ def _plain_types(
 ) -> list[DataType]:
     """What Spark refuses as a plain window is refused here too."""
     window = Window.partitionBy(*group).orderBy(*(key.order for key in order))
-    with refusing(f"columns {dict(columns)}", df):
-        for sql in columns.values():
-            check_no_star(sql)
+    for sql in columns.values():
+        check_no_star(sql)
+    with explained(df, f"columns {dict(columns)}"):
         return types_of(df, [F.expr(sql).over(window) for sql in columns.values()])
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_skew.keys import sources
-from airflow_skew.keys.engines import TIME_ZONE, Engine, NeedsSparkError
+from airflow_skew.keys.engines import TIME_ZONE, NeedsSparkError, Progress
 from airflow_skew.keys.engines.spark import session
 from airflow_skew.keys.engines.spark.engine import SparkEngine
 from airflow_skew.model import InputError, SkewError, UnavailableError
@@ -45,30 +45,28 @@ class WorkerEngine:
     ) -> None:
         self._choice = engine_name(engine)
         self._conf = {name: str(value) for name, value in (conf or {}).items()}
-        self._progress = progress
+        self._report = progress
         self._storage_options = storage_options
         self._spark = SparkEngine(conf=conf, progress=progress)
-        self._local: Engine | None = None
-        self._cancelled = False
+        self._local = Progress()
 
     def measure(self, check: KeyCheck) -> KeyMeasurement:
-        self._cancelled = False
+        self._local = Progress(self._report)
         if self._choice == "spark":
             return self._spark.measure(check)
         try:
             return self._measure_locally(check)
         except (NeedsSparkError, UnavailableError) as error:
             obstacle = error
-        if self._cancelled or (self._choice == "local" and isinstance(obstacle, UnavailableError)):
+        is_local = self._choice == "local"
+        if self._local.is_cancelled or (is_local and isinstance(obstacle, UnavailableError)):
             raise obstacle
-        if self._choice == "local":
+        if is_local:
             raise InputError(f'engine="local" cannot count {check.source.name}: {obstacle}')
         return self._measure_on_spark(check, obstacle)
 
     def cancel(self) -> None:
-        self._cancelled = True
-        if self._local:
-            self._local.cancel()
+        self._local.cancel()
         self._spark.cancel()
 
     def close(self) -> None:
@@ -78,15 +76,12 @@ class WorkerEngine:
         reason = self._choice == "auto" and _spark_is_given(self._conf, check.source.location or "")
         if reason := reason or _beyond_files(check, self._choice):
             raise NeedsSparkError(reason)
-        from airflow_skew.keys.engines.local.engine import LocalEngine
+        from airflow_skew.keys.engines.local.engine import measure
 
-        self._local = LocalEngine(
-            conf=self._conf, progress=self._progress, storage_options=self._storage_options
-        )
-        return self._local.measure(check)
+        return measure(check, self._conf, self._storage_options, self._local)
 
     def _measure_on_spark(self, check: KeyCheck, obstacle: SkewError) -> KeyMeasurement:
-        self._progress(f"counting with Spark: {obstacle}")
+        self._report(f"counting with Spark: {obstacle}")
         try:
             measurement = self._spark.measure(check)
         except SkewError as error:

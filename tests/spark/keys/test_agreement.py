@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from airflow_skew.keys.engines import TIME_ZONE, NeedsSparkError
+from airflow_skew.keys.engines import TIME_ZONE, NeedsSparkError, Progress
 from airflow_skew.keys.engines.choice import WorkerEngine
-from airflow_skew.keys.engines.local.engine import LocalEngine
+from airflow_skew.keys.engines.local.engine import measure
 from airflow_skew.keys.engines.spark.engine import SparkEngine
 from airflow_skew.pipeline.check import key_check
 from tests.support.frames import TINY_DATA_CONF
@@ -84,8 +84,8 @@ def random_condition(random, depth=2):
 
 
 def local(path, keys, **options):
-    engine = LocalEngine(conf={TIME_ZONE: ZONE}, progress=str, storage_options=lambda _: {})
-    return engine.measure(key_check(path, keys, exact=True, **options)).keys
+    check = key_check(path, keys, exact=True, **options)
+    return measure(check, {TIME_ZONE: ZONE}, lambda _: {}, Progress()).keys
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 
 from airflow_skew.keys import sources
-from airflow_skew.keys.engines import CANCELLED, TIME_ZONE, NeedsSparkError
+from airflow_skew.keys.engines import TIME_ZONE, NeedsSparkError, Progress
 from airflow_skew.keys.engines.local.columnar import OrcFiles, ParquetFiles
 from airflow_skew.keys.engines.local.dataset import Columns, Dataset
 from airflow_skew.keys.engines.local.folder import FileFormat, FolderTable
@@ -21,7 +21,7 @@ from airflow_skew.keys.engines.local.storage import Storage
 from airflow_skew.keys.engines.local.table import LocalTable
 from airflow_skew.keys.engines.local.text import CsvFiles, JsonFiles
 from airflow_skew.keys.engines.local.types import spark_name
-from airflow_skew.keys.engines.local.where import parse_where
+from airflow_skew.keys.engines.local.where import Condition, parse_where
 from airflow_skew.keys.profiles import profile_table, with_defaults
 from airflow_skew.keys.tally import BoundKey
 from airflow_skew.model import InputError, SkewError, UnavailableError
@@ -43,74 +43,39 @@ _FILE_FORMATS: dict[str, Callable[..., FileFormat]] = {
 }
 
 
-class LocalEngine:
+def measure(
+    check: KeyCheck,
+    conf: Mapping[str, str],
+    storage_options: Callable[[str], Mapping[str, Any]],
+    progress: Progress,
+) -> KeyMeasurement:
     """Raises NeedsSparkError for whatever it cannot count as Spark would."""
-
-    def __init__(
-        self,
-        *,
-        conf: Mapping[str, str],
-        progress: Callable[[str], None],
-        storage_options: Callable[[str], Mapping[str, Any]],
-    ) -> None:
-        self._conf = conf
-        self._progress = progress
-        self._storage_options = storage_options
-        self._cancelled = False
-
-    def measure(self, check: KeyCheck) -> KeyMeasurement:
-        self._cancelled = False
-        try:
-            return self._measure(with_defaults(check, self._conf.get(SHUFFLE_PARTITIONS)))
-        except SkewError:
-            raise
-        except (pa.ArrowException, OSError, ValueError) as error:
-            raise _explained(error, check) from None
-
-    def cancel(self) -> None:
-        self._cancelled = True
-
-    def close(self) -> None:
-        """Nothing stays open between measurements."""
-
-    def _measure(self, check: KeyCheck) -> KeyMeasurement:
-        source, zone = check.source, self._zone()
-        storage = Storage(source.location or "", self._storage_options(source.location or ""))
+    check = with_defaults(check, conf.get(SHUFFLE_PARTITIONS))
+    try:
+        location, zone = check.source.location or "", _zone(conf)
+        storage = Storage(location, storage_options(location))
         dataset, keys = _open(storage, check)
-        conditions = []
-        if source.where:
-            quoted = re.findall(r'"([^"]*)"', source.where)
-            if any(sources.column_named(text, list(dataset.columns)) for text in quoted):
-                raise NeedsSparkError("where has a column's name in double quotes, which is text")
-            find = partial(_find, dataset.columns, "where=", source.where, check.mask_values)
-            conditions = parse_where(source.where, find, zone)
-        pieces = dataset.pieces(conditions)
-        table = LocalTable(pieces, dataset.columns, keys, check, zone, storage.readers, self._step)
+        pieces = dataset.pieces(_conditions(dataset.columns, check, zone))
+        table = LocalTable(pieces, dataset.columns, keys, check, zone, storage.readers, progress)
         is_small = sum(piece.file.size for piece in pieces) <= _TEXT_COUNTED
-        profiles = profile_table(
-            table,
-            [key for key, _ in keys],
-            check,
-            engine="local",
-            exact=is_small and bool(check.keys) and not table.files(),
-            row_bytes=table.row_bytes,
-        )
-        return KeyMeasurement(tuple(_in_files(profile, table) for profile in profiles))
-
-    def _zone(self) -> tzinfo | None:
-        try:
-            return ZoneInfo(self._conf[TIME_ZONE]) if TIME_ZONE in self._conf else None
-        except (KeyError, ValueError):
-            raise NeedsSparkError(f"{TIME_ZONE} is not the name of a region") from None
-
-    def _step(self, message: str | None) -> None:
-        if self._cancelled:
-            raise UnavailableError(CANCELLED)
-        if message:
-            self._progress(message)
+        if is_small and check.keys and not table.files():
+            check = replace(check, exact=True)
+        profiles = profile_table(table, check, "local")
+    except SkewError:
+        raise
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise _explained(error, check) from None
+    return KeyMeasurement(tuple(_in_files(profile, table) for profile in profiles))
 
 
-def _open(storage: Storage, check: KeyCheck) -> tuple[Dataset, list[tuple[BoundKey, list[str]]]]:
+def _zone(conf: Mapping[str, str]) -> tzinfo | None:
+    try:
+        return ZoneInfo(conf[TIME_ZONE]) if TIME_ZONE in conf else None
+    except (KeyError, ValueError):
+        raise NeedsSparkError(f"{TIME_ZONE} is not the name of a region") from None
+
+
+def _open(storage: Storage, check: KeyCheck) -> tuple[Dataset, list[BoundKey]]:
     source = check.source
     format, options = sources.reader_settings(source)
     if format in ("parquet", "orc"):
@@ -141,27 +106,32 @@ def _open(storage: Storage, check: KeyCheck) -> tuple[Dataset, list[tuple[BoundK
         raise
 
 
-def _bound(key: Key, columns: Columns, masked: bool) -> tuple[BoundKey, list[str]]:
+def _bound(key: Key, columns: Columns, masked: bool) -> BoundKey:
     found = []
     for text in key.columns:
-        is_column, plain = sources.column_named(text, list(columns)), _NAME.fullmatch(text)
-        if not (is_column or plain):
-            raise NeedsSparkError("a key is a SQL expression")
-        name = is_column or (plain[1] or plain[2] if plain else text)
-        found.append(_find(columns, "the key ", text, masked, name))
-    names = [name for name, _ in found]
-    types = tuple(spark_name(kind) for _, kind in found)
-    sql = tuple(map(quote_if_needed, names))
-    return BoundKey(", ".join(key.columns), sql, types, key.max_head_share), names
+        name = sources.column_named(text, list(columns))
+        if not name:
+            if not (plain := _NAME.fullmatch(text)):
+                raise NeedsSparkError("a key is a SQL expression")
+            name = plain[1] or plain[2]
+        found.append(_find(columns, f"the key {sources.shown(text, masked)}", masked, name))
+    sql = tuple(quote_if_needed(name) for name, _ in found)
+    return BoundKey(key, sql, tuple(spark_name(kind) for _, kind in found))
 
 
-def _find(
-    columns: Columns, option: str, sql: str, masked: bool, text: str
-) -> tuple[str, pa.DataType]:
-    name = sources.column_named(text, list(columns))
-    if name is None:
-        missing = sources.no_such_column(text, list(columns), masked)
-        raise sources.cannot_use(option, sql, masked, missing)
+def _conditions(columns: Columns, check: KeyCheck, zone: tzinfo | None) -> list[Condition]:
+    where, masked = check.source.where, check.mask_values
+    if not where:
+        return []
+    if any(sources.column_named(text, list(columns)) for text in re.findall(r'"([^"]*)"', where)):
+        raise NeedsSparkError("where has a column's name in double quotes, which is text")
+    find = partial(_find, columns, f"where={sources.shown(where, masked)}", masked)
+    return parse_where(where, find, zone)
+
+
+def _find(columns: Columns, what: str, masked: bool, text: str) -> tuple[str, pa.DataType]:
+    with sources.refusing(what):
+        name = sources.require_column(text, list(columns), masked)
     if sum(other.lower() == name.lower() for other in columns) > 1:
         raise NeedsSparkError("two columns' names differ only in case")
     if columns[name] is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -11,13 +12,16 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from airflow_skew.keys.engines import NeedsSparkError
+from airflow_skew.keys.engines import NeedsSparkError, Progress
 from airflow_skew.keys.engines.local.dataset import Columns, Piece
 from airflow_skew.keys.engines.local.types import as_texts, conformed, read_as, spark_hashes
 from airflow_skew.keys.engines.local.where import columns_of, kept
+from airflow_skew.keys.profiles import fixed_row_bytes
+from airflow_skew.keys.sampler import describe_pass
 from airflow_skew.keys.tally import BoundKey, FileTallies, KeyValue, Tally, values_wanted
 from airflow_skew.model.check import KeyCheck
-from airflow_skew.model.text import show_count, show_share
+from airflow_skew.model.text import show_count
+from airflow_skew.spark.quoting import quote_if_needed
 from airflow_skew.spark.sizes import GB, MB
 
 R = TypeVar("R")
@@ -26,24 +30,27 @@ _ROWS = "rows"  # in a table of counts, the column after the key's parts
 _MERGE_BYTES = 32 * MB
 _MOST_BYTES = 1 * GB  # of distinct values in memory; beyond it, Spark can spill to disk
 _ROWS_WEIGHED = 1000
-_FIXED_WIDTH = 8
 
 
 @dataclass
 class LocalTable:
     pieces: Sequence[Piece]
     columns: Columns
-    keys: Sequence[tuple[BoundKey, Sequence[str]]]  # each with the names of its columns
+    keys: Sequence[BoundKey]
     check: KeyCheck
     zone: tzinfo | None
     readers: int
-    progress: Callable[[str | None], None]  # raises once cancelled; None only asks that
+    progress: Progress
     drawn: list[str] = field(default_factory=list)  # the file of each piece drawn so far
 
-    def files(self) -> list[str]:
+    def __post_init__(self) -> None:
+        by_sql = {quote_if_needed(name): name for name in self.columns}
+        self._names = [[by_sql[sql] for sql in key.columns] for key in self.keys]
+
+    def files(self) -> Sequence[int]:
         """Text files cannot be drawn, as counting their rows would read them all."""
         is_text = all(piece.rows is None for piece in self.pieces)
-        return [] if is_text else [f"{number:09}" for number in range(len(self.pieces))]
+        return [] if is_text else range(len(self.pieces))
 
     def count(self) -> int:
         def rows_of(piece: Piece) -> int:
@@ -51,21 +58,20 @@ class LocalTable:
 
         unknown = [piece for piece in self.pieces if piece.rows is None or piece.conditions]
         if unknown:
-            self.progress("counting the rows that pass where")
+            self.progress.step("counting the rows that pass where")
         known = sum(piece.rows or 0 for piece in self.pieces if not piece.conditions)
         return known + sum(self._each(rows_of, unknown))
 
     def read_files(
-        self, keys: Sequence[int], files: Sequence[str], rate: float, seed: int
+        self, keys: Sequence[int], files: Sequence[int], rate: float, seed: int
     ) -> dict[int, FileTallies]:
         def counted(number: int) -> list[tuple[pa.Table, Tally]]:
             counts = self._counts(number, keys, rate, seed)
             return [(each, self._tally(key, each)) for key, each in zip(keys, counts)]
 
-        numbers = [int(file) for file in files]
-        self.progress(f"reading {len(numbers)} of {show_count(len(self.pieces))} row groups")
-        self.drawn += [self.pieces[number].file.path for number in numbers]
-        by_key = zip(*self._each(counted, numbers))
+        self.progress.step(f"reading {len(files)} of {show_count(len(self.pieces))} row groups")
+        self.drawn += [self.pieces[number].file.path for number in files]
+        by_key = zip(*self._each(counted, files))
         return {
             key: FileTallies(
                 self._tally(key, _merged([counts for counts, _ in each])),
@@ -75,8 +81,7 @@ class LocalTable:
         }
 
     def read_rows(self, keys: Sequence[int], rate: float, seed: int) -> dict[int, Tally]:
-        whole = rate >= 1
-        self.progress("counting every row" if whole else f"sampling {show_share(rate)} of the rows")
+        self.progress.step(describe_pass(rate))
         totals = [_RunningCounts(self._no_counts(key), len(keys)) for key in keys]
         numbers = range(len(self.pieces))
         for counts in self._each(lambda number: self._counts(number, keys, rate, seed), numbers):
@@ -86,8 +91,7 @@ class LocalTable:
         return dict(zip(keys, tallies))
 
     def row_bytes(self) -> float:
-        """In Spark's row format: null flags, 8 bytes a column, then text padded to 8 bytes."""
-        fixed = _FIXED_WIDTH * (len(self.columns) + -(-len(self.columns) // 64))
+        fixed = fixed_row_bytes(len(self.columns))
         varying = [n for n, t in self.columns.items() if t in (None, pa.string(), pa.binary())]
         piece = next((piece for piece in self.pieces if piece.rows != 0), None)
         if piece is None:
@@ -106,16 +110,16 @@ class LocalTable:
                 yield from pool.map(work, items[start : start + step])
 
     def _counts(self, number: int, keys: Sequence[int], rate: float, seed: int) -> list[pa.Table]:
-        names = list(dict.fromkeys(name for key in keys for name in self.keys[key][1]))
+        names = list(dict.fromkeys(name for key in keys for name in self._names[key]))
         totals = [_RunningCounts(self._no_counts(key), len(keys)) for key in keys]
         for rows in self._sampled(self.pieces[number], names, rate, (seed, number)):
             ones = pa.repeat(pa.scalar(1), len(rows))
             for key, total in zip(keys, totals):
-                total.add(_counts_of([rows[name] for name in self.keys[key][1]], ones))
+                total.add(_counts_of([rows[name] for name in self._names[key]], ones))
         return [total.merged() for total in totals]
 
     def _no_counts(self, key: int) -> pa.Table:
-        parts = [pa.nulls(0, self.columns[name]) for name in self.keys[key][1]]
+        parts = [pa.nulls(0, self.columns[name]) for name in self._names[key]]
         return _counts_of(parts, pa.nulls(0, pa.int64()))
 
     def _sampled(
@@ -125,7 +129,7 @@ class LocalTable:
         random, partition = np.random.default_rng(seed), piece.file.partition
         names = list(dict.fromkeys([*names, *columns_of(piece.conditions)]))
         for rows in piece.read([name for name in names if name not in partition]):
-            self.progress(None)
+            self.progress.step()
             count = len(rows) if rate >= 1 else random.binomial(len(rows), rate)
             if rate < 1 and rows.num_columns:
                 rows = rows.take(np.sort(random.choice(len(rows), count, replace=False)))
@@ -142,7 +146,7 @@ class LocalTable:
         return conformed(rows[name], kind)
 
     def _tally(self, number: int, counts: pa.Table) -> Tally:
-        key, partitions = self.keys[number][0], self.check.shuffle_partitions
+        key, partitions = self.keys[number], self.check.shuffle_partitions
         *parts, rows = (column.combine_chunks() for column in counts.columns)
         rows = rows.to_numpy()
         if not len(rows):
@@ -207,4 +211,4 @@ def _padded(value: object) -> int:
     if not isinstance(value, str | bytes | list | dict):
         return 0
     size = len(value if isinstance(value, bytes) else str(value).encode())
-    return -(-size // _FIXED_WIDTH) * _FIXED_WIDTH
+    return 8 * math.ceil(size / 8)

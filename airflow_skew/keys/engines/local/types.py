@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_skew.keys.engines import NeedsSparkError
+from airflow_skew.keys.tally import as_text
 from airflow_skew.model.values import MAX_VALUE_LENGTH
 from airflow_skew.spark.hashing import spark_hash
 
@@ -95,28 +96,26 @@ def as_texts(values: pa.Array, zone: tzinfo | None) -> list[str | None]:
     stored = {"string": pa.binary(), "date": pa.int32()}.get(spark_name(kind), kind)
     plain = values.view(pa.int64() if pa.types.is_timestamp(kind) else stored).to_pylist()
     try:
-        return [None if value is None else _text(value, kind, zone) for value in plain]
+        return [None if value is None else as_text(_decoded(value, kind, zone)) for value in plain]
     except OverflowError:
         raise NeedsSparkError("a key has a date outside the years 1 to 9999") from None
 
 
-def _text(value: Any, kind: pa.DataType, zone: tzinfo | None) -> str:
+def _decoded(value: Any, kind: pa.DataType, zone: tzinfo | None) -> object:
+    """pyarrow's own conversion fails on broken UTF-8, and gives times in their stored zone."""
     if isinstance(value, bytes):
-        text = value.decode(errors="replace") if kind == pa.string() else value.hex().upper()
-        return text[: MAX_VALUE_LENGTH + 1]
-    if isinstance(value, float):
-        text = str(np.float32(value) if kind == pa.float32() else value)
-        return {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}.get(text, text)
+        decoded = value.decode(errors="replace") if kind == pa.string() else value
+        return decoded[: MAX_VALUE_LENGTH + 1]
+    if kind == pa.float32():
+        return float(str(np.float32(value)))  # 0.1, not 0.10000000149
     if pa.types.is_date(kind):
-        return str(date(1970, 1, 1) + timedelta(days=value))
-    if pa.types.is_timestamp(kind):
-        moment = _EPOCH + timedelta(microseconds=value)
-        if kind.tz and zone:
-            moment = moment.replace(tzinfo=UTC).astimezone(zone).replace(tzinfo=None)
-        elif kind.tz:
-            moment += timedelta(seconds=time.localtime(value // 10**6).tm_gmtoff)
-        return str(moment).rstrip("0") if moment.microsecond else str(moment)
-    return format(value, "f") if pa.types.is_decimal(kind) else str(value).lower()
+        return date(1970, 1, 1) + timedelta(days=value)
+    if not pa.types.is_timestamp(kind):
+        return value
+    moment = _EPOCH + timedelta(microseconds=value)
+    if kind.tz and zone:
+        return moment.replace(tzinfo=UTC).astimezone(zone).replace(tzinfo=None)
+    return moment + timedelta(seconds=time.localtime(value // 10**6).tm_gmtoff if kind.tz else 0)
 
 
 def spark_hashes(parts: Sequence[pa.Array]) -> np.ndarray:

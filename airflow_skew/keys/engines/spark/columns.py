@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from airflow_skew.keys.engines.spark.errors import explain_sql
-from airflow_skew.keys.sources import cannot_use, column_named, no_such_column
+from airflow_skew.keys.sources import column_named, refusing, require_column, shown
 from airflow_skew.keys.tally import BoundKey
 from airflow_skew.model import InputError
 from airflow_skew.model.check import Key
@@ -22,12 +22,12 @@ from airflow_skew.spark.quoting import QUOTED, quote_if_needed
 _TRAPS = re.compile(rf"--[^\n]*|/\*.*?\*/|{QUOTED}|(?<![\w.])user(?!\w|\s*[(.])", re.I | re.S)
 
 
-def bind_key(frame: DataFrame, key: Key, masked: bool = False) -> BoundKey:
+def bind_key(frame: DataFrame, key: Key, masked: bool) -> BoundKey:
     columns = tuple(resolve(frame, text, masked=masked) for text in key.columns)
     # Each question to Spark takes a while, and a survey has hundreds of plain columns.
     plain = {quote_if_needed(n): t for n, t in frame.dtypes if "<" not in t and t != "variant"}
     types = tuple(plain.get(column) or _type_of(frame, column, masked) for column in columns)
-    return BoundKey(", ".join(key.columns), columns, types, key.max_head_share)
+    return BoundKey(key, columns, types)
 
 
 def resolve(frame: DataFrame, text: str, what: str = "the key", masked: bool = False) -> str:
@@ -35,7 +35,7 @@ def resolve(frame: DataFrame, text: str, what: str = "the key", masked: bool = F
     name = column_named(text, frame.columns)
     if name is not None:
         return quote_if_needed(name)
-    with _explained(frame, f"{what} ", text, masked):
+    with explained(frame, f"{what} {shown(text, masked)}", masked):
         _refuse_misreadings(frame, text, masked)
         frame.select(F.expr(text)).schema  # noqa: B018 - Spark Connect analyses only when asked
         if _needs_no_column(frame, text):
@@ -46,7 +46,7 @@ def resolve(frame: DataFrame, text: str, what: str = "the key", masked: bool = F
 def filtered(frame: DataFrame, where: str | None, masked: bool) -> DataFrame:
     if where is None:
         return frame
-    with _explained(frame, "where=", where, masked):
+    with explained(frame, f"where={shown(where, masked)}", masked):
         _refuse_misreadings(frame, where, masked)
         kept = frame.where(where)
         kept.schema  # noqa: B018
@@ -67,21 +67,21 @@ def as_texts(parts: Sequence[str], types: Sequence[str]) -> str:
 
 
 @contextmanager
-def _explained(frame: DataFrame, what: str, sql: str, masked: bool) -> Iterator[None]:
-    try:
-        yield
-    except AnalysisException as error:
-        raise cannot_use(what, sql, masked, explain_sql(error, frame.columns, masked)) from None
-    except InputError as error:
-        raise cannot_use(what, sql, masked, error) from None
+def explained(frame: DataFrame, what: str, masked: bool = False) -> Iterator[None]:
+    """What Spark or this package refuses inside becomes the reason why `what` cannot be used."""
+    with refusing(what):
+        try:
+            yield
+        except AnalysisException as error:
+            raise explain_sql(error, frame.columns, masked) from None
 
 
 def _refuse_misreadings(frame: DataFrame, sql: str, masked: bool) -> None:
     """SQL that Spark accepts, but reads otherwise than its author did."""
     for token in _TRAPS.findall(sql):
         # Where no column has that name, Spark takes it for current_user().
-        if token.lower() == "user" and column_named(token, frame.columns) is None:
-            raise no_such_column(token, frame.columns, masked)
+        if token.lower() == "user":
+            require_column(token, frame.columns, masked)
         if token[0] == '"' and column_named(token[1:-1], frame.columns) is not None:
             raise InputError(
                 "Spark reads double quotes as text: put a column's name in backticks, and text "
@@ -112,7 +112,7 @@ def _needs_no_column(frame: DataFrame, sql: str) -> bool:
 
 
 def _type_of(frame: DataFrame, column: str, masked: bool) -> str:
-    with _explained(frame, "the key ", column, masked):
+    with explained(frame, f"the key {shown(column, masked)}", masked):
         expression = F.expr(column)
         # Grouping and hashing refuse what cannot be a key, such as count(*) or a map.
         fields = frame.groupBy(expression).agg(F.hash(expression)).schema.fields

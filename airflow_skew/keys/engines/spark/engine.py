@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import os
-import time
 import uuid
 import warnings
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
-from threading import Thread
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from airflow_skew.keys.engines import CANCELLED
+from airflow_skew.keys.engines import Progress
 from airflow_skew.keys.engines.spark import session
 from airflow_skew.keys.engines.spark.errors import explain
-from airflow_skew.model import InputError, UnavailableError
+from airflow_skew.model import InputError
 from airflow_skew.model.check import KeyCheck
 from airflow_skew.model.keys import KeyMeasurement
 
@@ -35,42 +33,35 @@ class SparkEngine:
         remote: str | None = None,
         conf: Mapping[str, Any] | None = None,
         dataframe: DataFrame | None = None,
-        progress: Callable[[str], None] | None = None,
+        progress: Callable[[str], None] = lambda message: None,
     ) -> None:
         self._remote = remote
         self._conf = {name: str(value) for name, value in (conf or {}).items()}
         self._dataframe = dataframe
-        self._progress = progress or (lambda message: None)
+        self._report = progress
+        self._progress = Progress()
         self._tag = f"airflow-skew-{uuid.uuid4().hex}"
         self._session: SparkSession | None = None
         self._owns_session = False
         self._owns_jvm = False
-        self._worker: Thread | None = None
-        self._cancelled = False
 
     def measure(self, check: KeyCheck) -> KeyMeasurement:
         if check.source.location is None and not hasattr(self._dataframe, "sparkSession"):
             raise InputError("give a table, a path, a query or a Spark DataFrame to check")
         session.require_pyspark()
-        self._cancelled = False
+        self._progress = Progress(self._report)
         try:
-            return self._in_thread(self._open(), check)
+            spark = self._open()
+            self._progress.interrupt = partial(session.cancel_jobs, spark, self._tag)
+            return self._progress.in_thread(partial(self._count, spark, check), _CANCEL_SECONDS)
         except Exception as error:
             if not _is_sparks(error):
                 raise
-            raise (
-                UnavailableError(CANCELLED) if self._cancelled else explain(error, check)
-            ) from None
+            self._progress.step()  # if the check was cancelled, that is the cause
+            raise explain(error, check) from None
 
     def cancel(self) -> None:
-        self._cancelled = True
-        spark, worker = self._session, self._worker
-        deadline = time.monotonic() + _CANCEL_SECONDS
-        # Repeated, as the worker may be just about to start a job.
-        while spark and worker and worker.is_alive() and time.monotonic() < deadline:
-            with suppress(Exception):
-                session.cancel_jobs(spark, self._tag)
-            time.sleep(0.2)
+        self._progress.cancel()
 
     def close(self) -> None:
         spark, self._session = self._session, None
@@ -92,7 +83,7 @@ class SparkEngine:
 
     def _start(self) -> SparkSession:
         remote = self._remote or os.environ.get("SPARK_REMOTE")
-        self._progress("connecting to Spark" if remote else "starting Spark")
+        self._report("connecting to Spark" if remote else "starting Spark")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # about pandas, which is not used here
             if remote:
@@ -100,33 +91,12 @@ class SparkEngine:
             self._owns_jvm = not session.has_jvm()
             return session.start_embedded(self._conf)
 
-    def _in_thread(self, spark: SparkSession, check: KeyCheck) -> KeyMeasurement:
-        """Kills and time-outs arrive as signals in this thread, which must be free to cancel."""
+    def _count(self, spark: SparkSession, check: KeyCheck) -> KeyMeasurement:
         from airflow_skew.keys.engines.spark.measure import measure
 
-        result: Future[KeyMeasurement] = Future()
-
-        def work() -> None:
-            try:
-                session.tag_jobs(spark, self._tag)
-                with session.functions_for(spark), session.errors_unlogged():
-                    measurement = measure(spark, check, self._step, self._dataframe)
-                result.set_result(measurement)
-            except BaseException as error:
-                result.set_exception(error)
-
-        self._worker = Thread(target=work, name=self._tag, daemon=True)
-        self._worker.start()
-        try:
-            return result.result()
-        finally:
-            if not result.done():
-                self.cancel()
-
-    def _step(self, message: str) -> None:
-        if self._cancelled:
-            raise UnavailableError(CANCELLED)
-        self._progress(message)
+        session.tag_jobs(spark, self._tag)
+        with session.functions_for(spark), session.errors_unlogged():
+            return measure(spark, check, self._progress.step, self._dataframe)
 
 
 def _is_sparks(error: Exception) -> bool:

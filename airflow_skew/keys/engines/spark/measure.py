@@ -29,8 +29,7 @@ def measure(
     dataframe: DataFrame | None = None,
 ) -> KeyMeasurement:
     def profiles(side: KeyCheck, rows: DataFrame, keys: Sequence[BoundKey]) -> list[KeyProfile]:
-        table = SparkTable(rows, keys, side, progress)
-        return profile_table(table, keys, side, engine="spark", row_bytes=table.row_bytes)
+        return profile_table(SparkTable(rows, keys, side, progress), side, "spark")
 
     check = with_defaults(check, session.conf.get(SHUFFLE_PARTITIONS))
     if dataframe is not None:

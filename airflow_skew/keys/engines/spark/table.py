@@ -16,9 +16,11 @@ from pyspark.sql import functions as F
 from airflow_skew.keys.engines.spark.columns import any_null, as_texts
 from airflow_skew.keys.engines.spark.files import FILE_PATH, list_files
 from airflow_skew.keys.engines.spark.scans import ScanTasks, rows_by_footers, table_format_of
+from airflow_skew.keys.profiles import fixed_row_bytes
+from airflow_skew.keys.sampler import File, describe_pass
 from airflow_skew.keys.tally import BoundKey, FileTallies, KeyValue, Tally, values_wanted
 from airflow_skew.model.check import KeyCheck
-from airflow_skew.model.text import show_count, show_share
+from airflow_skew.model.text import show_count
 from airflow_skew.spark.quoting import sql_string
 
 _ALL_FILES = -1
@@ -36,17 +38,17 @@ class SparkTable:
         progress: Callable[[str], None],
     ) -> None:
         self._frame = frame
-        self._keys = keys
+        self.keys = keys
         self._check = check
         self._progress = progress
 
     @cached_property
-    def _files(self) -> list[str]:
+    def _files(self) -> Sequence[File]:
         # Under a collation, each file may spell the same value in its own way.
-        if any("collate" in kind for key in self._keys for kind in key.types):
+        if any("collate" in kind for key in self.keys for kind in key.types):
             return []
         if table_format_of(self._frame):
-            return [f"{task:09}" for task in range(self._tasks.count)]
+            return range(self._tasks.count)
         return list_files(self._frame, self._check.source)
 
     @cached_property
@@ -56,10 +58,10 @@ class SparkTable:
 
     @cached_property
     def _aliases(self) -> dict[str, str]:
-        columns = dict.fromkeys(column for key in self._keys for column in key.columns)
+        columns = dict.fromkeys(column for key in self.keys for column in key.columns)
         return {column: f"column_{number}" for number, column in enumerate(columns)}
 
-    def files(self) -> list[str]:
+    def files(self) -> Sequence[File]:
         return self._files
 
     def count(self) -> int:
@@ -67,14 +69,13 @@ class SparkTable:
         return rows_by_footers(self._frame) or self._frame.count()
 
     def read_files(
-        self, keys: Sequence[int], files: Sequence[str], rate: float, seed: int
+        self, keys: Sequence[int], files: Sequence[File], rate: float, seed: int
     ) -> dict[int, FileTallies]:
         self._progress(f"reading {len(files)} of {show_count(len(self._files))} files")
-        bound = {key: self._keys[key] for key in keys}
+        bound = {key: self.keys[key] for key in keys}
         if table_format_of(self._frame):
-            tasks = sorted(map(int, files))
-            sample = self._tasks.only(tasks).where(F.rand(seed) < rate)
-            places = ", ".join(str(files.index(f"{task:09}")) for task in tasks)
+            sample = self._tasks.only(files).where(F.rand(seed) < rate)
+            places = ", ".join(str(files.index(task)) for task in sorted(files))
             number = f"array({places})[spark_partition_id()]"
             for key, each in bound.items():
                 bound[key] = replace(
@@ -95,20 +96,16 @@ class SparkTable:
         }
 
     def read_rows(self, keys: Sequence[int], rate: float, seed: int) -> dict[int, Tally]:
-        whole = rate >= 1
-        self._progress(
-            "counting every row" if whole else f"sampling {show_share(rate)} of the rows"
-        )
+        self._progress(describe_pass(rate))
         # Not sample(): a source may take that over and draw whole blocks instead of rows.
-        sample = self._frame if whole else self._frame.where(F.rand(seed) < rate)
-        bound = {key: self._keys[key] for key in keys}
+        sample = self._frame if rate >= 1 else self._frame.where(F.rand(seed) < rate)
+        bound = {key: self.keys[key] for key in keys}
         tallies = self._tally(sample, bound, self._check.shuffle_partitions or _RANKING_TASKS)
         return {key: tallies.get((key, _ALL_FILES), Tally()) for key in keys}
 
     def row_bytes(self) -> float:
-        """In Spark's row format: null flags, 8 bytes a column, then text padded to 8 bytes."""
         frame = self._frame.toDF(*(f"c{n}" for n in range(len(self._frame.columns))))
-        fixed = 8 * (len(frame.columns) + -(-len(frame.columns) // 64))
+        fixed = fixed_row_bytes(len(frame.columns))
         lengths = [
             f"octet_length({name})" if kind == "binary" else f"octet_length(string({name}))"
             for name, kind in frame.dtypes

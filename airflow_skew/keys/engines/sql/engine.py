@@ -1,28 +1,32 @@
-"""Run a check's queries on a DB-API connection, so that they can be cancelled."""
+"""The SQL engine: runs a check's queries on a DB-API connection, and reads their rows."""
 
 from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from threading import Event, Thread
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
 
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from airflow_skew.keys.engines import Progress
 from airflow_skew.keys.engines.sql.query import Queries
-from airflow_skew.keys.engines.sql.result import CountedTable
-from airflow_skew.keys.profiles import profile_table
-from airflow_skew.keys.tally import values_wanted
+from airflow_skew.keys.profiles import profile_of
+from airflow_skew.keys.sampler import exact_estimate
+from airflow_skew.keys.tally import INTEGERS, BoundKey, KeyValue, Tally, as_text, values_wanted
 from airflow_skew.model import InputError, SkewError, UnavailableError
 from airflow_skew.model.check import KeyCheck
 from airflow_skew.model.keys import KeyMeasurement
 from airflow_skew.model.redact import redact
 from airflow_skew.model.text import tr
+from airflow_skew.spark.hashing import spark_hash
+from airflow_skew.spark.quoting import quote_if_needed
 
 _CANCEL_SECONDS = 15
-_CANCELLED = "the check was cancelled"
 _MESSAGE_LENGTH = 400
 # HiveServer2's TOperationState.
 _THRIFT_FINISHED, _THRIFT_UNDER_WAY = 2, (0, 1, 7)
@@ -32,6 +36,17 @@ _USERS_ERROR = re.compile(
     r"|SQLSTATE\W+(22|28|42)|(Analysis|Parse|Semantic)Exception|authentication failed",
     re.IGNORECASE | re.MULTILINE,
 )
+_FIGURES = 5  # the columns that come before the keys' parts
+_TYPES_OF_VALUES = {
+    bool: "boolean",
+    int: "bigint",
+    float: "double",
+    Decimal: "decimal",
+    datetime: "timestamp",
+    date: "date",
+    bytes: "binary",
+    memoryview: "binary",
+}
 
 
 class SqlEngine:
@@ -44,91 +59,50 @@ class SqlEngine:
         self._dialect = dialect
         self._conn_id = conn_id
         self._secrets = secrets
-        self._cancelled = Event()
-        self._interrupt: Callable[[], object] | None = None
-        self._result: Future[KeyMeasurement] | None = None
+        self._progress = Progress()
 
     def measure(self, check: KeyCheck) -> KeyMeasurement:
         if check.join or not check.keys:
             what = "a join's two sides" if check.join else "a survey of columns"
             raise InputError(f"sql_conn_id cannot check {what}: name each table's keys")
         queries = Queries(check, self._dialect)
-        result: Future[KeyMeasurement] = Future()
+        self._progress = progress = Progress()
 
-        def work() -> None:
+        def work() -> KeyMeasurement:
             try:
-                result.set_result(self._count(queries, check))
+                return self._count(queries, check, progress)
+            except SkewError:
+                raise
             except BaseException as error:
-                result.set_exception(self._explain(error, check.mask_values))
+                progress.step()  # if the check was cancelled, that is the cause
+                raise self._explain(error, check.mask_values) from None
 
-        # Kills and time-outs arrive as signals in this thread, which must be free to cancel.
-        self._cancelled.clear()
-        self._result = result
-        Thread(target=work, name="airflow-skew-sql", daemon=True).start()
-        try:
-            return result.result()
-        finally:
-            self.cancel()
+        return progress.in_thread(work, _CANCEL_SECONDS)
 
     def cancel(self) -> None:
-        self._cancelled.set()
-        # Repeated, as the query may be just about to start.
-        for _ in range(_CANCEL_SECONDS):
-            if self._result is None or self._result.done():
-                return
-            if self._interrupt:
-                with suppress(Exception):
-                    self._interrupt()
-            wait([self._result], timeout=1)
+        self._progress.cancel()
 
     def close(self) -> None:
         """Each measurement has a connection of its own, so nothing stays open."""
 
-    def _count(self, queries: Queries, check: KeyCheck) -> KeyMeasurement:
+    def _count(self, queries: Queries, check: KeyCheck, progress: Progress) -> KeyMeasurement:
         connection = self._connect()
         try:
-            _, header = self._run(connection, queries.header())
-            parts = queries.bind([column[0] for column in header])
+            _, header = _run(connection, queries.header(), progress)
+            sql = queries.count(queries.bind([c[0] for c in header]), values_wanted(check))
             began = time.monotonic()
-            rows, description = self._run(connection, queries.count(parts, values_wanted(check)))
-            seconds = round(time.monotonic() - began, 3)
+            rows, description = _run(connection, sql, progress)
+            seconds = time.monotonic() - began
         finally:
             with suppress(Exception):
                 connection.close()
-        table = CountedTable(rows, description, check, self._dialect)
-        profiles = profile_table(table, table.keys, check, engine="sql", exact=True)
-        return KeyMeasurement(
-            tuple(replace(key, scan=replace(key.scan, seconds=seconds)) for key in profiles)
+        profiles = (
+            profile_of(key, exact_estimate(tally, check.head_keys), check, "sql", seconds)
+            for key, tally in _tallies(rows, description, check, self._dialect)
         )
-
-    def _run(self, connection: Any, sql: str) -> tuple[list[Any], Sequence[Any]]:
-        if self._cancelled.is_set():
-            raise UnavailableError(_CANCELLED)
-        cursor = connection.cursor()
-        if type(cursor).__module__ == "pyhive.hive":
-            self._run_on_thrift(cursor, sql)
-        else:
-            # DB-API has no word for it: psycopg's and SQLite's, or else Trino's and Databricks's.
-            ways = ((connection, "cancel"), (connection, "interrupt"), (cursor, "cancel"))
-            self._interrupt = next((getattr(*way) for way in ways if hasattr(*way)), None)
-            cursor.execute(sql)
-        return cursor.fetchall(), cursor.description
-
-    def _run_on_thrift(self, cursor: Any, sql: str) -> None:
-        """Its one socket cannot serve two threads, so this thread cancels, between two polls."""
-        cursor.execute(sql, async_=True)
-        while (status := cursor.poll()).operationState in _THRIFT_UNDER_WAY:
-            if self._cancelled.wait(0.05):
-                cursor.cancel()
-        if status.operationState != _THRIFT_FINISHED:
-            message = status.errorMessage or "the query was stopped"
-            raise RuntimeError(f"{message}\nSQLSTATE: {status.sqlState}")
+        return KeyMeasurement(tuple(profiles))
 
     def _explain(self, error: BaseException, masked: bool) -> SkewError:
-        if isinstance(error, SkewError):
-            return error
-        if self._cancelled.is_set():
-            return UnavailableError(_CANCELLED)
         # PyHive and Trino's client wrap the server's sentence in a record with a stack trace.
         status = getattr(next(iter(error.args), None), "status", None)
         text = str(getattr(status, "errorMessage", None) or getattr(error, "message", error))
@@ -150,3 +124,85 @@ def _sentence(message: str) -> str:
     """The first line, without the Java classes that it passed through."""
     line = message.strip().partition("\n")[0]
     return re.sub(r"(Error running query|org\.apache\.[\w.$]+): ", "", line)[:_MESSAGE_LENGTH]
+
+
+def _run(connection: Any, sql: str, progress: Progress) -> tuple[list[Any], Sequence[Any]]:
+    progress.step()
+    cursor = connection.cursor()
+    if type(cursor).__module__ == "pyhive.hive":
+        _run_on_thrift(cursor, sql, progress)
+    else:
+        # DB-API has no word for it: psycopg's and SQLite's, or else Trino's and Databricks's.
+        ways = ((connection, "cancel"), (connection, "interrupt"), (cursor, "cancel"))
+        progress.interrupt = next((getattr(*way) for way in ways if hasattr(*way)), lambda: None)
+        cursor.execute(sql)
+    return cursor.fetchall(), cursor.description
+
+
+def _run_on_thrift(cursor: Any, sql: str, progress: Progress) -> None:
+    """Its one socket cannot serve two threads, so this thread cancels, between two polls."""
+    cursor.execute(sql, async_=True)
+    while (status := cursor.poll()).operationState in _THRIFT_UNDER_WAY:
+        time.sleep(0.05)
+        if progress.is_cancelled:
+            cursor.cancel()
+    if status.operationState != _THRIFT_FINISHED:
+        message = status.errorMessage or "the query was stopped"
+        raise RuntimeError(f"{message}\nSQLSTATE: {status.sqlState}")
+
+
+def _tallies(
+    rows: Sequence[Any], description: Sequence[Any], check: KeyCheck, dialect: str
+) -> Iterator[tuple[BoundKey, Tally]]:
+    """From the counting query's rows, with the types and the spelling that Spark would give."""
+    end = _FIGURES
+    for number, key in enumerate(check.keys):
+        start, end = end, end + len(key.columns)
+        own = [row for row in rows if row[0] == number]
+        types = tuple(
+            _spark_type(description[at][1], [row[at] for row in own], dialect)
+            for at in range(start, end)
+        )
+        columns = tuple(quote_if_needed(t) if t.isidentifier() else t for t in key.columns)
+        bound = BoundKey(key, columns, types)
+        commonest: dict[KeyValue, int] = {}
+        for row in own:
+            commonest.setdefault(_key_value(row[start:end], types), int(row[1]))
+        total, nulls, distinct = map(int, own[0][2:_FIGURES]) if own else (0, 0, 0)
+        yield bound, Tally.of(bound, check, commonest, rows=total, nulls=nulls, distinct=distinct)
+
+
+def _spark_type(declared: object, values: Sequence[Any], dialect: str) -> str:
+    """Some drivers name a column's type. Others give a number or nothing, so its values tell."""
+    values = [value for value in values if value is not None]
+    if isinstance(declared, str):
+        kind = _declared_type(declared.removesuffix("_TYPE"), dialect)  # Thrift's INT_TYPE
+    else:
+        kinds = {_TYPES_OF_VALUES.get(type(value), "string") for value in values}
+        kind = kinds.pop() if len(kinds) == 1 else "string"
+    if kind == "decimal":
+        scales = (len(as_text(value).partition(".")[2]) for value in values)
+        return f"decimal(38,{max(scales, default=0)})"
+    return kind
+
+
+def _declared_type(name: str, dialect: str) -> str:
+    with suppress(SqlglotError, ValueError):
+        parsed = exp.DataType.build(name, dialect=dialect)
+        if parsed.is_type(*exp.DataType.NESTED_TYPES):
+            return parsed.sql("spark").lower() if parsed.expressions else f"{name.lower()}<>"
+        if parsed.is_type(exp.DataType.Type.DECIMAL):
+            return parsed.sql("spark").lower().replace(" ", "")
+        kind = parsed.sql("spark").lower().partition("(")[0]
+        if kind.startswith("timestamp"):
+            return "timestamp"
+        if kind in (*INTEGERS, "float", *_TYPES_OF_VALUES.values()):
+            return kind
+    return "string"
+
+
+def _key_value(parts: Sequence[Any], types: Sequence[str]) -> KeyValue:
+    texts = [None if part is None else as_text(part) for part in parts]
+    value = KeyValue.from_texts(texts, types, None)
+    # Long values that are cut to the same text must stay apart.
+    return value if value.whole else value._replace(spark_hash=spark_hash(texts, "string"))

@@ -11,10 +11,15 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.tokens import TokenType
 
-from airflow_skew.keys.sources import column_named, is_surely_a_path, no_such_column
+from airflow_skew.keys.sources import (
+    column_named,
+    is_surely_a_path,
+    refusing,
+    require_column,
+    shown,
+)
 from airflow_skew.model import InputError
 from airflow_skew.model.check import KeyCheck
-from airflow_skew.model.values import MASKED
 
 _PLAIN_TABLE = re.compile(r"[\w$-]+(\.[\w$-]+)*")
 _WITHOUT_GROUPING_SETS = ("mysql", "sqlite")
@@ -66,7 +71,8 @@ class Queries:
         """Each key's parts as SQL, given the names that the `header` query returned."""
         columns = [name.removeprefix("skew_source.") for name in header]  # as Hive writes them
         if (where := self._check.source.where) is not None:
-            self._expression(where, columns, "where=")
+            with refusing(f"where={shown(where, self._check.mask_values)}"):
+                self._expression(where, columns)
         return [[self._part(text, columns) for text in key.columns] for key in self._check.keys]
 
     def count(self, keys: Sequence[Sequence[str]], top: int) -> str:
@@ -111,7 +117,8 @@ class Queries:
         text = (source.location or "").strip()
         if source.is_query:
             query = text.rstrip("; \t\r\n")
-            self._parse(f"({query}\n)", exp.Subquery, "the query")
+            with refusing("the query"):
+                self._parse(f"({query}\n)", exp.Subquery)
             return f"({query}\n) skew_query"
         if source.format or source.options or ("/" in text and is_surely_a_path(source)):
             raise InputError(
@@ -121,58 +128,48 @@ class Queries:
             # Quoted, a name may be a reserved word. Its case is folded as it would be unquoted.
             names = (exp.Identifier(this=name, quoted=False) for name in text.split("."))
             return ".".join(self._quoted(self._dialect.normalize_identifier(n).name) for n in names)
-        self._parse(text, exp.Table, f"the table {source.name}")
+        with refusing(f"the table {source.name}"):
+            self._parse(text, exp.Table)
         return f"{text}\n"
 
     def _part(self, text: str, columns: Sequence[str]) -> str:
         if (name := column_named(text, columns)) is not None:
             return self._quoted(name)
-        tree = self._expression(text, columns, "the key ")
-        subject = self._subject("the key ", text)
-        if tree.find(exp.AggFunc, exp.Window, exp.Star, exp.Query):
-            raise InputError(f"cannot use {subject}: it is not one value of each row")
-        read = [column.parts[0].name for column in tree.find_all(exp.Column)]
-        if not read:
-            raise InputError(f"cannot use {subject}: it reads no column")
-        for name in read:
-            if column_named(name, columns) is None:
-                missing = no_such_column(name, columns, self._check.mask_values)
-                raise InputError(f"cannot use {subject}: {missing}")
+        with refusing(f"the key {shown(text, self._check.mask_values)}"):
+            tree = self._expression(text, columns)
+            if tree.find(exp.AggFunc, exp.Window, exp.Star, exp.Query):
+                raise InputError("it is not one value of each row")
+            if not tree.find(exp.Column):
+                raise InputError("it reads no column")
+            for column in tree.find_all(exp.Column):
+                require_column(column.parts[0].name, columns, self._check.mask_values)
         return text
 
-    def _expression(self, text: str, columns: Sequence[str], what: str) -> exp.Expression:
+    def _expression(self, text: str, columns: Sequence[str]) -> exp.Expression:
         """Refuses what an engine accepts, but reads otherwise than its author did."""
-        subject = self._subject(what, text)
-        tree = self._parse(f"({text}\n)", exp.Paren, subject).this
+        tree = self._parse(f"({text}\n)", exp.Paren).this
         if isinstance(tree, exp.Alias):
-            raise InputError(f"cannot use {subject}: separate columns with commas, with no alias")
-        tokens = self._dialect.tokenize(text)
-        for token in tokens:
+            raise InputError("separate columns with commas, with no alias")
+        for token in self._dialect.tokenize(text):
             is_text = token.token_type == TokenType.STRING and text[token.start] == '"'
             if is_text and column_named(token.text, columns) is not None:
                 raise InputError(
-                    f"cannot use {subject}: this engine reads double quotes as text. Put a "
-                    "column's name in backticks"
+                    "this engine reads double quotes as text. Put a column's name in backticks"
                 )
         # Where no column has that name, several engines take it for current_user.
-        names = (column.name.lower() for column in tree.find_all(exp.Column) if not column.table)
-        if "user" in names and column_named("user", columns) is None:
-            missing = no_such_column("user", columns, self._check.mask_values)
-            raise InputError(f"cannot use {subject}: {missing}")
+        if any(c.name.lower() == "user" and not c.table for c in tree.find_all(exp.Column)):
+            require_column("user", columns, self._check.mask_values)
         return tree
 
-    def _parse(self, sql: str, kind: type[exp.Expression], subject: str) -> exp.Expression:
+    def _parse(self, sql: str, kind: type[exp.Expression]) -> exp.Expression:
         """Text that closes our brackets or starts a second statement parses as something else."""
         trees = []
         with suppress(SqlglotError, RecursionError):
             into = exp.Table if kind is exp.Table else exp.Condition
             trees = self._dialect.parse_into(into, sql)
         if len(trees) != 1 or not isinstance(trees[0], kind):
-            raise InputError(f"cannot use {subject}: it is not one piece of {self._name} SQL")
+            raise InputError(f"it is not one piece of {self._name} SQL")
         return trees[0]
-
-    def _subject(self, what: str, text: str) -> str:
-        return f"{what}{MASKED if self._check.mask_values else repr(text)}"
 
     def _quoted(self, name: str) -> str:
         return exp.to_identifier(name, quoted=True).sql(self._dialect)
