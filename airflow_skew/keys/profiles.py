@@ -18,6 +18,7 @@ from airflow_skew.model.keys import EngineName, Forecast, KeyProfile, Scan, TopV
 from airflow_skew.model.values import Value, kind_of
 from airflow_skew.spark.settings import SHUFFLE_PARTITIONS, Conf
 
+ROWS_WEIGHED = 1000  # for a row's mean size
 _REPORTED_VALUES = 20
 
 

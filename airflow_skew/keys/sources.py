@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from airflow_skew.model import InputError
-from airflow_skew.model.check import Key, Source
+from airflow_skew.model.check import Key, KeyCheck, Source
 from airflow_skew.model.options import nearest
 from airflow_skew.model.redact import redact
 from airflow_skew.model.text import Text, tr
@@ -30,6 +30,7 @@ DAMAGED = tr("a file is damaged, or of another format: set format (--format), su
 NO_PATH = tr("the path does not exist")
 NO_FILES = tr("it holds no data files")
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+TABLE_NAME = re.compile(r"\w+(\.\w+)*", re.ASCII)
 GLOB = re.compile(r"[*?\[\]{}\\]")
 
 _EXTENSION = re.compile(r"\.(parquet|orc|avro|csv|tsv|json|jsonl|ndjson)(\.\w{2,7})?/?$", re.I)
@@ -159,12 +160,12 @@ def csv_fields(line: str, separator: str) -> list[str]:
 
 
 def refuse_misread_header(
-    source: Source, lines: Sequence[str], options: Mapping[str, str], keys: Iterable[Key]
+    check: KeyCheck, lines: Sequence[str], options: Mapping[str, str]
 ) -> None:
     """For when a key is not among a CSV file's columns. Raises if its first lines say why."""
     if "encoding" not in options and UNDECODED in "".join(lines[:1]):
-        raise cannot_read(source.name, NOT_UTF8)
-    texts = [text.lower() for key in keys for text in key.columns]
+        raise cannot_read(check.source.name, NOT_UTF8)
+    texts = [text.lower() for key in check.keys for text in key.columns]
     names = {*texts, *re.findall(r"\w+", " ".join(texts))}
     headers = (
         (position, separator)

@@ -13,6 +13,7 @@ from pyspark.sql.types import DataType, DoubleType, LongType
 from airflow_skew.keys.engines.spark.columns import explained
 from airflow_skew.model import InputError
 from airflow_skew.remedies.arguments import (
+    SALT,
     FunctionCall,
     Names,
     check_positive,
@@ -22,7 +23,6 @@ from airflow_skew.remedies.arguments import (
     parse_call,
     sort_keys,
 )
-from airflow_skew.remedies.join_strategies import SALT
 
 _FUNCTIONS = ("sum", "count", "min", "max", "avg", "count distinct")
 _RANK = "_skew_rank"

@@ -22,6 +22,8 @@ from airflow_skew.spark.quoting import QUOTED, quote_name
 
 Names = Union[str, Sequence[str]]
 
+SALT = "_skew_salt"  # the column that cuts a key into pieces
+
 _SORT = re.compile(r"(.+?)(?:\s+(asc|desc))?(?:\s+nulls\s+(first|last))?", re.I | re.S)
 _CALL = re.compile(r"(\w+)\s*\(\s*(distinct\b)?(.*)\)", re.I | re.S)
 _RANDOM = re.compile(r"\s*rand(om|n)?\(\d*\)\s*", re.I)

@@ -106,7 +106,7 @@ def _beyond_files(check: KeyCheck, choice: str) -> str | None:
         return "it is a join check"
     # Where Spark may find a catalog, a bare name may be a table's as well as a folder's.
     has_catalog = choice == "auto" and any(name in os.environ for name in _CONF_FOLDERS)
-    may_be_table = has_catalog and re.fullmatch(r"\w+(\.\w+)*", source.location or "", re.ASCII)
+    may_be_table = has_catalog and sources.TABLE_NAME.fullmatch(source.location or "")
     is_here = os.path.exists(source.location or "") and not may_be_table
     if not (is_here or sources.is_surely_a_path(source)):
         return "the source is not a path"

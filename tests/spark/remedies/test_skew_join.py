@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from airflow_skew.keys import profile_keys
 from airflow_skew.model import InputError, Report
 from airflow_skew.remedies import skew_join
-from airflow_skew.remedies.join_strategies import with_salt
+from airflow_skew.remedies.join import with_salt
 from tests.support.frames import assert_same, frame, largest_partition, plan_of, rows_of
 
 JOIN_TYPES = ("inner", "left", "right", "full", "semi", "anti")

@@ -17,7 +17,7 @@ import pytest
 from airflow_skew.cli import main
 from airflow_skew.keys import sampler
 from airflow_skew.keys.engines.choice import WorkerEngine
-from airflow_skew.keys.engines.local import table as local_table
+from airflow_skew.keys.engines.local import engine as local_engine
 from airflow_skew.keys.engines.local import text
 from airflow_skew.keys.engines.local.types import spark_hashes
 from airflow_skew.model import InputError, UnavailableError
@@ -217,8 +217,8 @@ def test_the_interval_holds_on_every_layout(tmp_path, monkeypatch, layout):
 
 def test_distinct_values_past_the_limit_are_left_to_spark(saved, monkeypatch):
     path = saved("t.parquet", {"k": ID, "few": ID % 7})
-    monkeypatch.setattr(local_table, "_MERGE_BYTES", 1000)
-    monkeypatch.setattr(local_table, "_MOST_BYTES", 100_000)
+    monkeypatch.setattr(local_engine, "_MERGE_BYTES", 1000)
+    monkeypatch.setattr(local_engine, "_MOST_BYTES", 100_000)
 
     assert check(path, ["few"]).keys[0].distinct_values == 7
     with pytest.raises(InputError, match="distinct values take more"):

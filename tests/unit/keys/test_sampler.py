@@ -2,9 +2,8 @@ from random import Random
 
 import pytest
 
-from airflow_skew.keys import confidence
-from airflow_skew.keys.confidence import Population, row_interval
-from airflow_skew.keys.sampler import in_order
+from airflow_skew.keys import sampler
+from airflow_skew.keys.sampler import Population, in_order, row_interval
 from tests.support.simulation import FILE_ROWS, LAYOUTS, UNIQUE, simulate
 
 
@@ -42,7 +41,7 @@ def test_a_hidden_key_below_the_limit_is_still_found():
 
 def test_looking_after_every_file_does_not_raise_the_risk(monkeypatch):
     """At a risk that is large enough to measure, on the layout that is hardest for the bet."""
-    monkeypatch.setattr(confidence, "_FILE_RISK", 0.2)
+    monkeypatch.setattr(sampler, "_FILE_RISK", 0.2)
     population, random = Population(files=100, rows=100 * 10**6, rate=1.0), Random(0)
     files = [10**6] * 70 + [0] * 30
 

@@ -16,7 +16,6 @@ from airflow_skew.keys.engines import NeedsSparkError
 from airflow_skew.keys.engines.local.dataset import Columns, DataFile, Piece, is_on, refuse_options
 from airflow_skew.keys.engines.local.storage import Storage
 from airflow_skew.keys.engines.local.types import TIMESTAMP, read_as
-from airflow_skew.keys.engines.local.where import Condition
 
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _BATCH_VALUES = 2**21
@@ -39,9 +38,9 @@ class ParquetFiles:
             merged |= {n: t if merged.get(n, t) == t else None for n, t in columns.items()}
         return merged
 
-    def pieces(self, files: Sequence[DataFile], conditions: Sequence[Condition]) -> list[Piece]:
+    def pieces(self, files: Sequence[DataFile]) -> list[Piece]:
         return [
-            Piece(file, rows, partial(self.read, file, [group]), conditions)
+            Piece(file, rows, partial(self.read, file, [group]))
             for file, groups in zip(files, self._storage.fetch_each(self.row_groups, files))
             for group, rows in enumerate(groups)
         ]
@@ -100,9 +99,9 @@ class OrcFiles:
         # pyarrow reads timestamps in nanoseconds, which `read_as` leaves to Spark.
         return {field.name: _orc_type(field) for field in schemas[0]}
 
-    def pieces(self, files: Sequence[DataFile], conditions: Sequence[Condition]) -> list[Piece]:
+    def pieces(self, files: Sequence[DataFile]) -> list[Piece]:
         counts = self._storage.fetch_each(lambda file: self._open(file).nrows, files)
-        return [Piece(f, n, partial(self._read, f), conditions) for f, n in zip(files, counts)]
+        return [Piece(f, n, partial(self._read, f)) for f, n in zip(files, counts)]
 
     def _open(self, file: DataFile) -> Any:
         from pyarrow.orc import ORCFile

@@ -20,7 +20,6 @@ from airflow_skew.keys import sources
 from airflow_skew.keys.engines import NeedsSparkError
 from airflow_skew.keys.engines.local.dataset import Columns, DataFile, Piece, is_on, refuse_options
 from airflow_skew.keys.engines.local.storage import Storage
-from airflow_skew.keys.engines.local.where import Condition
 from airflow_skew.model import InputError
 from airflow_skew.model.check import KeyCheck
 from airflow_skew.spark.sizes import MB
@@ -64,11 +63,10 @@ class CsvFiles:
         return dict.fromkeys(self._names, pa.string())
 
     def refuse_misread_header(self) -> None:
-        check = self._check
-        sources.refuse_misread_header(check.source, self._first_lines, self._options, check.keys)
+        sources.refuse_misread_header(self._check, self._first_lines, self._options)
 
-    def pieces(self, files: Sequence[DataFile], conditions: Sequence[Condition]) -> list[Piece]:
-        return [Piece(file, None, partial(self._read, file), conditions) for file in files]
+    def pieces(self, files: Sequence[DataFile]) -> list[Piece]:
+        return [Piece(file, None, partial(self._read, file)) for file in files]
 
     def _read(self, file: DataFile, names: Sequence[str]) -> Iterator[pa.Table]:
         with _opened(self._storage, file, self._options) as text:
@@ -170,8 +168,8 @@ class JsonFiles:
         self._columns = {name: _widest(seen[name]) for name in sorted(seen)}
         return self._columns
 
-    def pieces(self, files: Sequence[DataFile], conditions: Sequence[Condition]) -> list[Piece]:
-        return [Piece(file, None, partial(self._tables, file), conditions) for file in files]
+    def pieces(self, files: Sequence[DataFile]) -> list[Piece]:
+        return [Piece(file, None, partial(self._tables, file)) for file in files]
 
     def _tables(self, file: DataFile, names: Sequence[str] | None) -> Iterator[pa.Table]:
         parse = pa.json.ParseOptions()

@@ -83,11 +83,6 @@ def conformed(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     return pc.if_else(pc.is_nan(column), nan, pc.add(column, zero))
 
 
-def instant(wall_clock: datetime, zone: tzinfo | None) -> datetime:
-    """`zone` is None for this machine's, which is also a Spark session's default."""
-    return wall_clock.replace(tzinfo=zone).astimezone(UTC)
-
-
 def as_texts(values: pa.Array, zone: tzinfo | None) -> list[str | None]:
     """As Spark casts them to strings, and binary as hex."""
     kind = values.type

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from decimal import Decimal
 from functools import reduce
 from typing import Any
@@ -18,7 +18,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_skew.keys.engines import NeedsSparkError
-from airflow_skew.keys.engines.local.types import instant
 
 _COMPARE = {
     "eq": pc.equal,
@@ -32,8 +31,8 @@ _MIRRORED = {"eq": "eq", "neq": "neq", "lt": "gt", "lte": "gte", "gt": "lt", "gt
 # Escapes, ${variables}, doubled quotes and nested comments differ between versions and parsers.
 _UNSURE_TEXT = re.compile(r"""\\|\$\{|/\*|[^\s(,=<>]''|''[^\s),]|"{2}|;""")
 _NUMBER = r"-?[0-9]{1,18}(\.[0-9]{1,9})?"
-_DATE = r"(19|[2-9][0-9])[0-9]{2}-[0-9]{2}-[0-9]{2}"
-_TIMESTAMP = _DATE + r"([ T][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?)?"
+DATE = r"(19|[2-9][0-9])[0-9]{2}-[0-9]{2}-[0-9]{2}"  # from 1900, where Spark's calendars agree
+_TIMESTAMP = DATE + r"([ T][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?)?"
 _NOT_SIMPLE = "where is more than columns compared with literals"
 _NEEDS_CAST = "where compares a column with a literal of another type"
 
@@ -179,12 +178,14 @@ class _ConditionReader:
             pa.scalar(int(text)).cast(kind)  # beyond the column's range, the modes differ
             if not is_list or str(int(text)) == text:
                 return int(text)
-        if form in ("string", "date") and pa.types.is_date(kind) and re.fullmatch(_DATE, text):
+        if form in ("string", "date") and pa.types.is_date(kind) and re.fullmatch(DATE, text):
             return date.fromisoformat(text)
         if pa.types.is_timestamp(kind) and not is_list and re.fullmatch(_TIMESTAMP, text):
             moment = datetime.fromisoformat(text)
-            if kind.tz or form != "timestamp":
-                return instant(moment, self._zone) if kind.tz else moment
+            if kind.tz:  # with no zone given, this machine's, as in a Spark session
+                return moment.replace(tzinfo=self._zone).astimezone(UTC)
+            if form != "timestamp":
+                return moment
         raise NeedsSparkError(_NEEDS_CAST)
 
 
@@ -202,7 +203,7 @@ def _literal(node: Any) -> tuple[str, str]:
         return "number", f"-{node.this.this}"
     if node.key in ("cast", "trycast") and node.this.is_string:
         form = node.to.sql("spark").lower()
-        if re.fullmatch({"date": _DATE, "timestamp": _TIMESTAMP}.get(form, "(?!)"), node.this.this):
+        if re.fullmatch({"date": DATE, "timestamp": _TIMESTAMP}.get(form, "(?!)"), node.this.this):
             return form, node.this.this
     raise NeedsSparkError(_NOT_SIMPLE)
 

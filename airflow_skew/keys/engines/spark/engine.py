@@ -7,15 +7,20 @@ import uuid
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from airflow_skew.keys.engines import Progress
 from airflow_skew.keys.engines.spark import session
 from airflow_skew.keys.engines.spark.errors import explain
+from airflow_skew.keys.profiles import profile_table, with_defaults
+from airflow_skew.keys.tally import BoundKey
 from airflow_skew.model import InputError
-from airflow_skew.model.check import KeyCheck
-from airflow_skew.model.keys import KeyMeasurement
+from airflow_skew.model.check import Key, KeyCheck
+from airflow_skew.model.keys import KeyMeasurement, KeyProfile
+from airflow_skew.spark.settings import SHUFFLE_PARTITIONS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -51,9 +56,8 @@ class SparkEngine:
         session.require_pyspark()
         self._progress = Progress(self._report)
         try:
-            spark = self._open()
-            self._progress.interrupt = partial(session.cancel_jobs, spark, self._tag)
-            return self._progress.in_thread(partial(self._count, spark, check), _CANCEL_SECONDS)
+            work = partial(self._in_session, self._open(), check)
+            return self._progress.in_thread(work, _CANCEL_SECONDS)
         except Exception as error:
             if not _is_sparks(error):
                 raise
@@ -91,12 +95,38 @@ class SparkEngine:
             self._owns_jvm = not session.has_jvm()
             return session.start_embedded(self._conf)
 
-    def _count(self, spark: SparkSession, check: KeyCheck) -> KeyMeasurement:
-        from airflow_skew.keys.engines.spark.measure import measure
-
+    def _in_session(self, spark: SparkSession, check: KeyCheck) -> KeyMeasurement:
         session.tag_jobs(spark, self._tag)
-        with session.functions_for(spark), session.errors_unlogged():
-            return measure(spark, check, self._progress.step, self._dataframe)
+        self._progress.interrupt = partial(session.cancel_jobs, spark, self._tag)
+        folder = TemporaryDirectory(prefix="airflow-skew-")
+        with folder as scratch, session.functions_for(spark), session.errors_unlogged():
+            return self._count(spark, check, scratch)
+
+    def _count(self, spark: SparkSession, check: KeyCheck, scratch: str) -> KeyMeasurement:
+        # These import pyspark.
+        from airflow_skew.keys.engines.spark.join import JoinedSides
+        from airflow_skew.keys.engines.spark.source import open_source
+        from airflow_skew.keys.engines.spark.table import SparkTable
+
+        def profiles(side: KeyCheck, rows: DataFrame, keys: list[BoundKey]) -> list[KeyProfile]:
+            return profile_table(SparkTable(rows, keys, side, self._progress.step), side, "spark")
+
+        check = with_defaults(check, spark.conf.get(SHUFFLE_PARTITIONS))
+        if self._dataframe is not None:
+            source = replace(check.source, columns=tuple(self._dataframe.columns))
+            check = replace(check, source=source)
+        frame, keys = open_source(spark, check, scratch, self._dataframe)
+        if check.join is None:
+            return KeyMeasurement(tuple(profiles(check, frame, keys)))
+
+        ungated = Key(check.join.columns, max_head_share=1.0)
+        other_check = replace(check, source=check.join.source, keys=(ungated,))
+        other, (other_key,) = open_source(spark, other_check, scratch)
+        join = JoinedSides(frame, keys[0], other, other_key, check.join.how)
+        left = profiles(check, frame, [join.left_key, *keys[1:]])
+        (right,) = profiles(other_check, other, [join.right_key])
+        self._progress.step("matching the keys of both sides")
+        return KeyMeasurement(tuple(left), join.profile(left[0], right))
 
 
 def _is_sparks(error: Exception) -> bool:

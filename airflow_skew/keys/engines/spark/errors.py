@@ -11,6 +11,8 @@ from airflow_skew.model.check import KeyCheck
 from airflow_skew.model.redact import redact
 from airflow_skew.model.text import tr, verbatim
 
+NOT_UTF8_CLASS = "AIRFLOW_SKEW_NOT_UTF8"  # what our own query raises in Spark
+
 # Only where a message starts: further on, brackets may hold data.
 _ERROR_CLASS = re.compile(r"(?:^|Exception[:)] )\[([A-Z][A-Z_0-9]+(?:\.[A-Z_0-9]+)*)\]")
 _UNKNOWN_NAME = re.compile(r"UNRESOLVED_COLUMN.*? with name ((?:`(?:[^`]|``)*`\.?)+)")
@@ -42,11 +44,13 @@ _KNOWN_FAULTS = (
 
 def explain(error: Exception, check: KeyCheck) -> SkewError:
     """For an exception that pyspark, py4j or gRPC raised."""
-    text = _without_secrets(str(error), check)
-    names = check.source.name + (f" or {check.join.source.name}" if check.join else "")
+    sides = [check.source, *([check.join.source] if check.join else [])]
+    options = (option for side in sides for option in side.options.items())
+    text = redact(str(error), [value for name, value in options if _SECRET_OPTION.search(name)])
+    names = " or ".join(side.name for side in sides)
     # Spark quotes the offending data, so a masked check keeps only the error's class.
     detail = _error_classes(error) if check.mask_values else _root_cause(text)
-    if sources.NOT_UTF8.en in _root_cause(text):
+    if NOT_UTF8_CLASS in _root_cause(text):
         return sources.cannot_read(names, sources.NOT_UTF8)
     for pattern, meaning in _KNOWN_FAULTS:
         if re.search(pattern, text):
@@ -79,11 +83,3 @@ def _root_cause(text: str) -> str:
     line = lines[0] if _ERROR_CLASS.match(lines[0]) or not causes else causes[-1]
     line = re.sub(r"^(Caused by)?: ([\w$]+\.)+", "", line)
     return re.sub(r" ?SQLSTATE: .*", "", line).strip().rstrip(";")[:400]
-
-
-def _without_secrets(text: str, check: KeyCheck) -> str:
-    for source in (check.source, *([check.join.source] if check.join else [])):
-        for name, value in source.options.items():
-            if value and _SECRET_OPTION.search(name):
-                text = text.replace(value, "***")
-    return redact(text)

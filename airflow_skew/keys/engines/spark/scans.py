@@ -1,27 +1,91 @@
-"""Short cuts that need the plan of a classic session's JVM. Without it, the check reads more.
+"""The parts of a DataFrame's scan that the sampler can draw: its files, or else its tasks.
 
 Delta and Iceberg do not skip files for a condition on their names, as plain files do. So their
-scan's own tasks are drawn, and the format applies its snapshot, deletes and column mapping.
+scan's own tasks are drawn, and the format applies its snapshot, deletes and column mapping. That,
+and counting rows by footers, need the plan in a classic session's JVM. Else a check reads more.
 """
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from airflow_skew.keys.engines.spark.session import is_on_this_machine
+from airflow_skew.keys.sampler import FIRST_ROUND
+from airflow_skew.keys.sources import NULL_PARTITION
+from airflow_skew.model.check import Source
 from airflow_skew.spark.settings import FILE_OPEN_COST
 from airflow_skew.spark.sizes import GB
+
+FILE_PATH = "_metadata.file_path"
 
 # A file that costs this much to open gets a task to itself.
 ONE_FILE_A_TASK = str(2 * GB)
 
 _TABLE_FORMATS = {"iceberg": r"\.iceberg\.", "delta": r"\.delta\.|\.tahoe\."}
+
+
+def list_files(frame: DataFrame, source: Source) -> list[str]:
+    """Spelled as in FILE_PATH. Empty for views, queries and all else that is not a bare scan.
+
+    A wrong list costs time, never correctness: rows in files that are missing from it are rows
+    that the draws cannot account for, and the sampler then reads every file.
+    """
+    if source.is_query or source.generators:
+        return []
+    if "_metadata" in frame.columns or not _has_file_paths(frame):
+        return []
+    files = [re.sub(r"^(\w+):///", r"\1:/", file) for file in frame.inputFiles()]
+    if source.where and len(files) >= 2 * FIRST_ROUND:
+        return _in_wanted_folders(frame, source.where, files) or files
+    return files
+
+
+def _has_file_paths(frame: DataFrame) -> bool:
+    try:
+        return bool(frame.select(FILE_PATH).columns)
+    except PySparkException:
+        return False
+
+
+def _in_wanted_folders(frame: DataFrame, where: str, files: Sequence[str]) -> list[str]:
+    """inputFiles() lists every partition folder of a path, even those that `where` rules out."""
+    folders = {folder: _partition_values(folder) for folder in set(map(_folder, files))}
+    if not any(folders.values()):
+        return []
+    listing = F.from_json(F.lit(json.dumps(folders)), "map<string, map<string, string>>")
+    table = frame.sparkSession.range(1).select(F.explode(listing).alias("_folder", "_values"))
+    # The other columns are NULL, so the condition is false only if the folder alone decides it.
+    columns = [
+        F.try_element_at("_values", F.lit(field.name.lower())).cast(field.dataType)
+        if any(field.name.lower() in values for values in folders.values())
+        else F.lit(None).cast(field.dataType)
+        for field in frame.schema
+    ]
+    named = [column.alias(name) for column, name in zip(columns, frame.columns)]
+    try:
+        kept = table.select("_folder", *named).where(F.coalesce(F.expr(where), F.lit(True)))
+        wanted = {folder for (folder,) in kept.select("_folder").collect()}
+    except PySparkException:
+        return []
+    return [file for file in files if _folder(file) in wanted]
+
+
+def _folder(file: str) -> str:
+    return file.rpartition("/")[0]
+
+
+def _partition_values(folder: str) -> dict[str, str | None]:
+    # Escaped twice: once as a folder name and once as a URI.
+    pairs = (unquote(unquote(name)).partition("=") for name in folder.split("/") if "=" in name)
+    return {name.lower(): None if value == NULL_PARTITION else value for name, _, value in pairs}
 
 
 def table_format_of(frame: DataFrame) -> str | None:
@@ -36,9 +100,17 @@ class ScanTasks:
     def __init__(self, frame: DataFrame) -> None:
         self._session: Any = frame.sparkSession
         self._frame: Any = frame._jdf
-        with _setting(frame.sparkSession, FILE_OPEN_COST, ONE_FILE_A_TASK):
+        conf = frame.sparkSession.conf
+        before = conf.get(FILE_OPEN_COST, None)
+        conf.set(FILE_OPEN_COST, ONE_FILE_A_TASK)
+        try:
             self._rdd = self._frame.queryExecution().toRdd()
             self.count: int = self._rdd.getNumPartitions()
+        finally:
+            if before is None:
+                conf.unset(FILE_OPEN_COST)
+            else:
+                conf.set(FILE_OPEN_COST, before)
 
     def only(self, tasks: Sequence[int]) -> DataFrame:
         """Its partitions are those tasks, in ascending order."""
@@ -79,16 +151,3 @@ def _reader_of(frame: DataFrame, allowed_above: Sequence[str]) -> str:
         return f"{files.location().getClass().getName()} {files.fileFormat().toString()}"
     except Exception:  # Spark Connect has no JVM here, and not every relation has files
         return ""
-
-
-@contextmanager
-def _setting(session: SparkSession, name: str, value: str) -> Iterator[None]:
-    before = session.conf.get(name, None)
-    session.conf.set(name, value)
-    try:
-        yield
-    finally:
-        if before is None:
-            session.conf.unset(name)
-        else:
-            session.conf.set(name, before)

@@ -1,10 +1,11 @@
-"""Open a table, a path or a query as a DataFrame."""
+"""Open a check's table, path or query as a DataFrame, and bind its keys."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial, reduce
 from operator import and_
 from pathlib import Path
@@ -15,14 +16,40 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
 from airflow_skew.keys import sources
+from airflow_skew.keys.engines.spark.columns import bind_key, filtered
+from airflow_skew.keys.engines.spark.errors import NOT_UTF8_CLASS
+from airflow_skew.keys.engines.spark.scans import ONE_FILE_A_TASK, table_format_of
 from airflow_skew.keys.engines.spark.session import is_on_this_machine
+from airflow_skew.keys.tally import BoundKey
 from airflow_skew.model import InputError
-from airflow_skew.model.check import Source
+from airflow_skew.model.check import KeyCheck, Source
 from airflow_skew.spark.quoting import quote_name, sql_string
 
 
-def open_source(session: SparkSession, source: Source, scratch: str) -> DataFrame:
-    """`scratch` is a folder that lasts as long as the DataFrame is read."""
+def open_source(
+    session: SparkSession, check: KeyCheck, scratch: str, dataframe: DataFrame | None = None
+) -> tuple[DataFrame, list[BoundKey]]:
+    """The rows that pass `where`. `scratch` is a folder that lasts as long as they are read."""
+    source = check.source
+    frame = _read(session, source, scratch) if dataframe is None else dataframe
+    if dataframe is None and table_format_of(frame) == "iceberg":
+        options = {"file-open-cost": ONE_FILE_A_TASK, **source.options}
+        frame = _read(session, replace(source, options=options), scratch)
+    for generator in source.generators:
+        frame = frame.selectExpr("*", generator)
+    wanted = check.keys or sources.survey_keys(dict(frame.dtypes))
+    try:
+        keys = [bind_key(frame, key, check.mask_values) for key in wanted]
+    except InputError:
+        format, options = sources.reader_settings(source)
+        if format == "csv" and source.location:
+            lines = _first_lines(session, _hadoop_path(session, source, scratch), options)
+            sources.refuse_misread_header(check, lines, options)
+        raise
+    return filtered(frame, source.where, check.mask_values), keys
+
+
+def _read(session: SparkSession, source: Source, scratch: str) -> DataFrame:
     location = source.location or ""
     if source.format == "jdbc":
         subject = {"query" if source.is_query else "dbtable": location}
@@ -35,13 +62,8 @@ def open_source(session: SparkSession, source: Source, scratch: str) -> DataFram
     return session.read.options(**source.options).table(location)
 
 
-def first_lines(session: SparkSession, source: Source, scratch: str) -> list[str]:
-    path = _hadoop_path(session, source, scratch)
-    return _first_lines(session, path, sources.reader_settings(source)[1])
-
-
 def _is_a_folder_here(session: SparkSession, location: str) -> bool:
-    is_name = re.fullmatch(r"\w+(\.\w+)*", location, re.ASCII)
+    is_name = sources.TABLE_NAME.fullmatch(location)
     return os.path.exists(location) and not (is_name and session.catalog.tableExists(location))
 
 
@@ -134,7 +156,7 @@ def _refusing_undecoded(rows: DataFrame) -> DataFrame:
 
     A column fails only when it is read, by a key or by `where`.
     """
-    undecoded, refusal = sql_string(sources.UNDECODED), sql_string(sources.NOT_UTF8.en)
+    undecoded, refusal = sql_string(sources.UNDECODED), sql_string(NOT_UTF8_CLASS)
     columns = [
         f"IF(contains({name}, {undecoded}), raise_error({refusal}), {name}) AS {name}"
         if kind == "string"

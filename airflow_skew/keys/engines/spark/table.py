@@ -14,9 +14,14 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from airflow_skew.keys.engines.spark.columns import any_null, as_texts
-from airflow_skew.keys.engines.spark.files import FILE_PATH, list_files
-from airflow_skew.keys.engines.spark.scans import ScanTasks, rows_by_footers, table_format_of
-from airflow_skew.keys.profiles import fixed_row_bytes
+from airflow_skew.keys.engines.spark.scans import (
+    FILE_PATH,
+    ScanTasks,
+    list_files,
+    rows_by_footers,
+    table_format_of,
+)
+from airflow_skew.keys.profiles import ROWS_WEIGHED, fixed_row_bytes
 from airflow_skew.keys.sampler import File, describe_pass
 from airflow_skew.keys.tally import BoundKey, FileTallies, KeyValue, Tally, values_wanted
 from airflow_skew.model.check import KeyCheck
@@ -26,7 +31,6 @@ from airflow_skew.spark.quoting import sql_string
 _ALL_FILES = -1
 _RANKING_TASKS = 64
 _SAMPLE_TASKS = 8
-_ROWS_WEIGHED = 1000
 
 
 class SparkTable:
@@ -115,7 +119,7 @@ class SparkTable:
             return float(fixed)
         padded = (f"ceil(coalesce({length}, 0) / 8) * 8" for length in lengths)
         total = f"aggregate(array({', '.join(padded)}), 0L, (sum, size) -> sum + size)"
-        sizes = [size for (size,) in frame.selectExpr(total).head(_ROWS_WEIGHED)]
+        sizes = [size for (size,) in frame.selectExpr(total).head(ROWS_WEIGHED)]
         return fixed + sum(sizes) / max(len(sizes), 1)
 
     def _tally(
