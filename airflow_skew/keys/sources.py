@@ -154,6 +154,8 @@ def separator_of(options: Mapping[str, str]) -> str:
 
 
 def csv_fields(line: str, separator: str) -> list[str]:
+    # Split at the wrong separator, a whole line is one field.
+    csv.field_size_limit(max(csv.field_size_limit(), len(line)))
     # The csv module takes a separator of one character only.
     (fields,) = csv.reader([line.replace(separator, "\x1f").replace("\0", "")], delimiter="\x1f")
     return [field.replace("\x1f", separator) for field in fields]

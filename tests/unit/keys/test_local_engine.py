@@ -168,6 +168,16 @@ def test_errors_of_a_masked_check_hold_no_value(saved, content, where, capfd, ca
     assert "SECRET" not in "".join(shown)
 
 
+def test_very_long_lines_are_no_obstacle_to_finding_the_header(saved):
+    names = ",".join(f"{'column' * 40}{n}" for n in range(1000))
+    wide = saved("wide.csv", f"city,{names}\nOslo{',' * 1000}\n")
+    long = saved("long.csv", f"city,note\nOslo,{'x' * 400_000}\n")
+
+    assert counts(check(wide, ["city"])) == [("Oslo", 1)]
+    with pytest.raises(InputError, match="did you mean 'city'"):
+        check(long, ["citty"])
+
+
 def test_a_pattern_reads_the_files_that_match(saved, tmp_path):
     for name in ("a/1.csv", "b/2.csv", "b/_3.csv", "b/4.txt"):
         saved(name, "k\nx\n")
