@@ -178,6 +178,15 @@ def test_very_long_lines_are_no_obstacle_to_finding_the_header(saved):
         check(long, ["citty"])
 
 
+@pytest.mark.parametrize("key", ["k", "p"])
+def test_a_folder_whose_first_csv_file_is_blank_is_left_to_spark(saved, tmp_path, key):
+    saved("p=1/a.csv", "\n")
+    saved("p=2/a.csv", "k\nx\n")
+
+    with pytest.raises(InputError, match=r"cannot count .*the first CSV file is blank"):
+        check(tmp_path, [key], format="csv")
+
+
 def test_a_pattern_reads_the_files_that_match(saved, tmp_path):
     for name in ("a/1.csv", "b/2.csv", "b/_3.csv", "b/4.txt"):
         saved(name, "k\nx\n")

@@ -54,6 +54,8 @@ class CsvFiles:
             ]
         below_title = self._first_lines[sources.skipped_rows(self._options) :]
         lines = [line for line in below_title if line.strip(_BLANK)]
+        if not lines and (len(files) > 1 or files[0].partition):
+            raise NeedsSparkError("the first CSV file is blank")
         if not lines:
             return {}
         self._options.setdefault("sep", _sniffed_separator(lines))
