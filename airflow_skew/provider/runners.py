@@ -83,8 +83,7 @@ def _check_can_submit(connection: Any, result_location: str | None) -> None:
 
 
 def _sql_engine(conn_id: str) -> Engine:
-    from airflow_skew.keys.engines.sql.engine import SqlEngine
-    from airflow_skew.keys.engines.sql.query import is_dialect
+    from airflow_skew.keys.engines.sql import SqlEngine, is_dialect
 
     connection = get_connection(conn_id, tr("check {argument}", argument="sql_conn_id"))
     hook, kind = _sql_hook(connection), type_of(connection)

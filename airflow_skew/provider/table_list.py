@@ -40,7 +40,7 @@ class _Loader(yaml.SafeLoader):
 
 
 # No option takes a date object. Building one would respell a time, and fail on 0000-00-00.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def _scalars(node: yaml.Node) -> Iterator[yaml.ScalarNode]:

@@ -7,7 +7,7 @@ from threading import Timer
 
 import pytest
 
-from airflow_skew.keys.engines.sql.engine import Queries
+from airflow_skew.keys.engines.sql import Queries
 from airflow_skew.model import InputError, UnavailableError
 from airflow_skew.model.options import key_check
 from airflow_skew.provider.connections import get_connection

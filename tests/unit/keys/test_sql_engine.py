@@ -9,7 +9,7 @@ from threading import Timer
 
 import pytest
 
-from airflow_skew.keys.engines.sql.engine import Queries, SqlEngine
+from airflow_skew.keys.engines.sql import Queries, SqlEngine
 from airflow_skew.model import InputError, UnavailableError
 from airflow_skew.model.options import key_check
 from airflow_skew.pipeline.check import run_check
