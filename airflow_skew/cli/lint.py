@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import logging
 import os
 import shutil
 import sys
@@ -40,7 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.diff and (arguments.json or arguments.github):
         raise InputError("--diff prints a patch, so it cannot go with --json or --github")
-    logging.getLogger("sqlglot").setLevel(logging.CRITICAL)  # what it cannot parse is a finding
     options = read_options(arguments, "lint")
     try:
         profiles, faults = _profiles(options, masked=arguments.mask_values)

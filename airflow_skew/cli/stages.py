@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import logging
 import os
 import sys
 from contextlib import closing, nullcontext
@@ -51,7 +50,6 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(
             "--diff prints a patch, so it cannot go with --json, --html or --mask-values"
         )
-    logging.getLogger("sqlglot").setLevel(logging.CRITICAL)  # it quotes what it cannot parse
     limits = StageLimits(arguments.min_seconds_lost, dict(arguments.gate))
     measured = read_given_run(arguments.log, arguments, arguments.attempt, dict(arguments.tag))
     with closing(session_runner(arguments)) if arguments.name_keys else nullcontext() as runner:

@@ -23,19 +23,15 @@ def _column() -> array[int]:
     return array("q")
 
 
-def _narrow_column() -> array[int]:
-    return array("i")
-
-
 @dataclass(frozen=True)
 class Tasks:
     """One position for each task attempt. Columns keep a million tasks small. -1 is unknown."""
 
-    state: array[int] = field(default_factory=_narrow_column)
-    index: array[int] = field(default_factory=_narrow_column)  # shared by a task's attempts
-    partition: array[int] = field(default_factory=_narrow_column)
-    speculative: array[int] = field(default_factory=_narrow_column)
-    executor: array[int] = field(default_factory=_narrow_column)  # a position in Run.executors
+    state: array[int] = field(default_factory=_column)
+    index: array[int] = field(default_factory=_column)  # shared by a task's attempts
+    partition: array[int] = field(default_factory=_column)
+    speculative: array[int] = field(default_factory=_column)
+    executor: array[int] = field(default_factory=_column)  # a position in Run.executors
     launched_ms: array[int] = field(default_factory=_column)
     duration_ms: array[int] = field(default_factory=_column)  # so far, for a running task
     run_ms: array[int] = field(default_factory=_column)  # executor run time

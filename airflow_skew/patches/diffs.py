@@ -12,7 +12,7 @@ from pathlib import Path
 
 from airflow_skew.fixes.problem import problem_of
 from airflow_skew.lint.source import Edit, SourceFile
-from airflow_skew.lint.sql.statement import deep_recursion
+from airflow_skew.lint.sql.statement import parsing
 from airflow_skew.lint.sql.templates import mask_templates
 from airflow_skew.model import Finding, Fix, InputError, Report
 from airflow_skew.model.findings import CodeLine
@@ -45,7 +45,7 @@ def add_patches(report: Report, files: Sequence[SourceFile]) -> Report:
     if not wanted:
         return report
     findings = list(report.findings)
-    with deep_recursion():
+    with parsing():
         python = PythonCode(filter(_is_python, files), version)
         scripts = [
             SqlFile(statements_of(file, mask_templates(file.plain), version))

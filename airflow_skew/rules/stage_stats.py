@@ -285,7 +285,7 @@ class StageStats:
         """An unfinished task is given what must be left for it."""
         if not self.unfinished or not self._plans_to_read_everything():
             return self.compared(read)
-        planned, column = self.stage.planned_tasks, read[:]
+        planned, column = self.stage.planned_tasks, array("q", read)
         left = left_for_each(len(self.unfinished), self.written(unit), self.finished(read), planned)
         for position in self.unfinished:
             column[position] = max(column[position], left)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+import struct
 import sys
+from array import array
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from itertools import chain
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta
@@ -32,25 +35,34 @@ class TaskTable:
     """Rows are turned into columns in batches, which is several times faster than one by one."""
 
     def __init__(self) -> None:
-        self._tasks = Tasks()
+        # Most numbers fit in four bytes. A column gets eight once one does not, and durations
+        # from the start, since that of a running task is brought up to date later.
+        self._columns = {name: array("q" if name == "duration_ms" else "i") for name in _COLUMNS}
+        self._failures: dict[int, str] = {}
         self._rows: list[tuple[int, ...]] = []
         self.count = 0
 
     def add(self, row: tuple[int, ...], failure: str | None = None) -> None:
         """The row holds a value for each column of `Tasks`, in their order."""
         if failure:
-            self._tasks.failures[self.count] = first_line(failure)
+            self._failures[self.count] = first_line(failure)
         self._rows.append(row)
         self.count += 1
         if len(self._rows) == _BATCH:
-            self.columns()
+            self.flush()
+
+    def flush(self) -> None:
+        for name, values in zip(_COLUMNS, zip(*self._rows, strict=True), strict=False):
+            column = self._columns[name]
+            try:
+                column.frombytes(struct.pack(f"{len(values)}{column.typecode}", *values))
+            except struct.error:
+                self._columns[name] = array("q", chain(column, values))
+        self._rows.clear()
 
     def columns(self) -> Tasks:
-        if self._rows:
-            for name, values in zip(_COLUMNS, zip(*self._rows, strict=True), strict=True):
-                getattr(self._tasks, name).fromlist(list(values))
-            self._rows.clear()
-        return self._tasks
+        self.flush()
+        return Tasks(**self._columns, failures=self._failures)
 
 
 class ExecutorTable:

@@ -23,7 +23,7 @@ from airflow_skew.lint.sql.late_filter import late_filter
 from airflow_skew.lint.sql.safety import may_rewrite
 from airflow_skew.lint.sql.scope import SelectScope
 from airflow_skew.lint.sql.script import SqlScript
-from airflow_skew.lint.sql.statement import MAX_NESTING, Unparsed, deep_recursion
+from airflow_skew.lint.sql.statement import MAX_NESTING, Unparsed, parsing
 from airflow_skew.lint.sql.tables import KnownTables
 from airflow_skew.lint.sql.templates import mask_templates
 from airflow_skew.model import Finding, KeyProfile
@@ -101,7 +101,7 @@ class _FileCheck:
                 chosen += edits
         return chosen
 
-    @deep_recursion()
+    @parsing()
     def _judge_script(self, script: SqlScript) -> list[Unparsed]:
         linter, unparsed = self._linter, []
         for_hive = linter.is_for_hive(self.file)

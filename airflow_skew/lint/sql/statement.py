@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import sys
 from bisect import bisect_left
@@ -46,14 +47,17 @@ class Unparsed(Exception):
 
 
 @contextmanager
-def deep_recursion() -> Iterator[None]:
-    """Python's usual limit stops the parser at about 45 levels."""
-    usual = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(usual, MAX_NESTING * _FRAMES_A_LEVEL))
+def parsing() -> Iterator[None]:
+    """Lets sqlglot nest deeply, and keeps it from logging the SQL that it does not know."""
+    log = logging.getLogger("sqlglot")
+    limit, level = sys.getrecursionlimit(), log.level
+    sys.setrecursionlimit(max(limit, MAX_NESTING * _FRAMES_A_LEVEL))  # the usual allows 45 levels
+    log.setLevel(logging.CRITICAL)
     try:
         yield
     finally:
-        sys.setrecursionlimit(usual)
+        sys.setrecursionlimit(limit)
+        log.setLevel(level)
 
 
 @dataclass(frozen=True, eq=False)

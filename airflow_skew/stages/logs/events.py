@@ -259,7 +259,7 @@ def decode_task_end(line: bytes) -> TaskEnd:
     if not len(_OPENING) <= start <= end:
         return _TASK_END.decode(line)
     event = _TASK_END.decode(line[:start] + line[end:])
-    event.task_info.accumulables = Raw(line[start - 1 : end + 1])
+    event.task_info.accumulables = Raw(memoryview(line)[start - 1 : end + 1])
     return event
 
 

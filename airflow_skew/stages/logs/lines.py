@@ -63,14 +63,15 @@ class Lines:
 
     def _file_batches(self, file: File) -> Iterator[Iterable[bytes]]:
         for chunk in self._chunks(file):
-            first_end, rest_start = chunk.find(b"\n"), chunk.rfind(b"\n") + 1
-            self._pending_size += first_end if rest_start else len(chunk)
+            lines = BytesIO(chunk).readlines()
+            self._pending_size += len(lines[0])
             self._check_line(self._pending_size)
-            if rest_start:
-                yield [b"".join([*self._pending, chunk[:first_end]]).removeprefix(BOM_UTF8)]
-                yield BytesIO(chunk[first_end + 1 : rest_start])
-                self._pending, self._pending_size = [], len(chunk) - rest_start
-            self._pending.append(chunk[rest_start:])
+            rest = b"" if chunk.endswith(b"\n") else lines.pop()
+            if lines:
+                lines[0] = b"".join([*self._pending, lines[0]]).removeprefix(BOM_UTF8)
+                yield lines
+                self._pending, self._pending_size = [], len(rest)
+            self._pending.append(rest)
 
     def _chunks(self, file: File) -> Iterator[bytes]:
         # Databricks packs its current file under a new name, so the offset no longer holds.

@@ -153,7 +153,7 @@ class StageLog:
         self._metrics = totals(info.accumulables)
         self._latest_accumulables = Raw(b"[]")
         info.accumulables = []
-        self.table.columns()
+        self.table.flush()
 
     def count_rows(self, execution: ExecutionLog) -> None:
         """Keep each task's share of the few plan metrics that rules need task by task."""

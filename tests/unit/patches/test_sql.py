@@ -139,3 +139,9 @@ def test_a_secret_near_the_edit_stays_out_of_the_patch():
     _, patches = of_sql(join(), f"SET fs.s3a.secret.key=hunter2;\n\n{JOINED}")
     assert "broadcast" in patches
     assert "hunter2" not in str(patches)
+
+
+def test_sql_that_the_parser_does_not_know_is_not_quoted_in_the_log(caplog):
+    finding, _ = of_sql(join(), f"CREATE TABLE t AS SELECT 'SECRET' FROM a b c d;\n{JOINED}")
+    assert finding.code.line == 2
+    assert "SECRET" not in caplog.text

@@ -168,3 +168,11 @@ def test_a_growing_log_may_stop_anywhere(tmp_path, kept):
     (tmp_path / "log.inprogress").write_bytes(as_bytes([*beginning(), *stage(0)])[:kept])
     run = read_run(str(tmp_path / "log.inprogress"), live=True)
     assert (run.application.state, run.gaps) == ("running", ())
+
+
+def test_a_count_past_four_bytes_is_kept_beside_the_small_ones_before_it(read):
+    counts = [*[7] * 3000, 2**40, 9]
+    tasks = [each for at, count in enumerate(counts) for each in task(0, at, records=count)]
+    run = read(stage_event("Submitted", 0, len(counts)), *tasks)
+
+    assert list(run.stages[0].tasks.shuffle_read_records) == counts
