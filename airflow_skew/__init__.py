@@ -5,6 +5,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from airflow_skew.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from airflow_skew.dags import skew_checks_dag as skew_checks_dag
     from airflow_skew.hooks.skew import SkewHook as SkewHook
@@ -18,8 +20,6 @@ if TYPE_CHECKING:
     from airflow_skew.operators.skew_scan import SkewScanOperator as SkewScanOperator
     from airflow_skew.provider.tags import spark_tags as spark_tags
     from airflow_skew.sensors.stage_skew import StageSkewSensor as StageSkewSensor
-
-__version__ = "0.1.0"
 
 # Lazy, so that the command line and a cluster without Airflow can import the package.
 _MODULES = {

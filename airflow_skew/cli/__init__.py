@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from airflow_skew import __version__
 from airflow_skew.model import SkewError
+from airflow_skew.version import __version__
 
 __all__ = ["main"]
 

@@ -2,6 +2,9 @@
 
 from airflow_skew.model.text import Text, verbatim
 
+# The causes of findings that say "not measured", and nothing of skew.
+UNMEASURED = ("not_measured", "incomplete_evidence")
+
 
 class SkewError(Exception):
     """Something could not be measured. The message may be a `Text`, which a report keeps whole."""

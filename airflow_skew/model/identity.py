@@ -7,12 +7,15 @@ import json
 import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone
-from typing import Optional
+from typing import TYPE_CHECKING, Optional
 
-from airflow_skew.model.findings import Finding
-from airflow_skew.model.keys import KeyProfile
-from airflow_skew.model.report import UNMEASURED, Origin, Report
-from airflow_skew.model.stages import StageProfile
+from airflow_skew.model.errors import UNMEASURED
+
+if TYPE_CHECKING:
+    from airflow_skew.model.findings import Finding
+    from airflow_skew.model.keys import KeyProfile
+    from airflow_skew.model.report import Origin, Report
+    from airflow_skew.model.stages import StageProfile
 
 _DATE = re.compile(
     r"(?<!\d)(?:19|20)\d\d([-/_]?)(?:0[1-9]|1[0-2])\1(?:0[1-9]|[12]\d|3[01])"

@@ -6,12 +6,15 @@ import hashlib
 import json
 import re
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from airflow_skew.model.identity import undated
 from airflow_skew.model.keys import KeyMeasurement, KeyProfile
-from airflow_skew.model.report import Report
 from airflow_skew.model.values import MASKED, Value
 from airflow_skew.spark.quoting import QUOTED
+
+if TYPE_CHECKING:
+    from airflow_skew.model.report import Report
 
 # A comment may hold a value, or a stray quote. After a block comment, which can nest, a raw
 # string or an open quote, it is not certain what is a literal, so all the rest is masked.

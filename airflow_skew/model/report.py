@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 from typing import Any, Literal, Optional
 
 from airflow_skew.model.codec import decode, encode
-from airflow_skew.model.errors import InputError, SkewError
+from airflow_skew.model.errors import UNMEASURED, InputError, SkewError
 from airflow_skew.model.findings import Finding
 from airflow_skew.model.keys import JoinProfile, KeyProfile
 from airflow_skew.model.stages import Application, StageProfile
@@ -21,7 +21,6 @@ Status = Literal["ok", "warning", "critical", "unknown"]
 Kind = Literal["keys", "stages"]
 
 WORST_FIRST = ("critical", "unknown", "warning", "ok")
-UNMEASURED = ("not_measured", "incomplete_evidence")
 _SEVERITY_RANK = {"critical": 0, "warning": 1, "info": 2}
 
 

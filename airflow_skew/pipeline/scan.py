@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from airflow_skew import __version__
 from airflow_skew.model import InputError, Report
 from airflow_skew.model.fleet import Fleet, KeyUse, RecurringJob, ScannedRun, UnreadableLog
 from airflow_skew.model.identity import digest
@@ -19,6 +18,7 @@ from airflow_skew.pipeline.scan_cache import ScanCache
 from airflow_skew.pipeline.scan_logs import ScanOptions, diagnose_logs
 from airflow_skew.stages.inventory import logs_at
 from airflow_skew.stages.logs.storage import StorageOptions
+from airflow_skew.version import __version__
 
 if TYPE_CHECKING:
     from airflow_skew.history.summary import Summary

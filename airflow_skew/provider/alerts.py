@@ -11,9 +11,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, Protocol
 
 import msgspec
 
@@ -28,7 +28,7 @@ from airflow_skew.model.identity import (
     scope_id,
     settled_scopes,
 )
-from airflow_skew.model.text import Text, verbatim
+from airflow_skew.model.text import Language, Text, verbatim
 from airflow_skew.model.values import show_value
 from airflow_skew.provider import callbacks
 from airflow_skew.provider.delivery import with_retries
@@ -36,12 +36,24 @@ from airflow_skew.provider.history import use_history
 from airflow_skew.render.chat import Alert, Failure, Message, compose
 from airflow_skew.rules.trends import TREND_CAUSES
 
-if TYPE_CHECKING:
-    from airflow_skew.notifications.base import SkewNotifier
-
 log = logging.getLogger(__name__)
 
 _LONGEST_LOCK_SECONDS = 30.0
+
+
+class Notifier(Protocol):
+    """What sending needs of a `SkewNotifier`."""
+
+    conn_id: str
+    language: Language
+    for_owners: list[str]
+    min_severity: Literal["warning", "critical"]
+    cool_down: timedelta
+
+    @property
+    def cool_down_id(self) -> str: ...
+
+    def deliver(self, message: Message, timeout: float) -> None: ...
 
 
 def send_digests(
@@ -60,7 +72,7 @@ def send_digests(
 
 
 def send_news(
-    notifier: SkewNotifier,
+    notifier: Notifier,
     reports: Sequence[Report],
     failures: Sequence[Failure],
     context: Mapping[str, Any],
@@ -96,7 +108,7 @@ def _owners(report: Report) -> tuple[str, ...]:
     return report.origin.owners if report.origin else ()
 
 
-def _deliver(notifier: SkewNotifier, message: Message, deadline: float) -> bool:
+def _deliver(notifier: Notifier, message: Message, deadline: float) -> bool:
     """True if the message arrived."""
     # Logged first, so that the gist survives a task that is killed while it waits.
     log.info("Sending to %r: %s", notifier.conn_id, message.gist)
@@ -111,7 +123,7 @@ def _deliver(notifier: SkewNotifier, message: Message, deadline: float) -> bool:
 
 
 @contextmanager
-def _locked(notifier: SkewNotifier, news: Sequence[Report], deadline: float) -> Iterator[None]:
+def _locked(notifier: Notifier, news: Sequence[Report], deadline: float) -> Iterator[None]:
     """Runs with the same news send one after the other, so the later ones find the record.
 
     The wait is bounded, as the lock's holder may have been killed: twice is better than never.
@@ -160,7 +172,7 @@ class AlertState:
 
     def __init__(
         self,
-        notifier: SkewNotifier,
+        notifier: Notifier,
         reports: Sequence[Report],
         context: Mapping[str, Any],
         deadline: float,

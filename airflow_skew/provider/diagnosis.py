@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from airflow_skew.model import Finding, InputError, Report, SkewError
 from airflow_skew.model.accepted import accepted_skew
 from airflow_skew.model.report import WORST_FIRST, XCOM_KEY, JobFailure
 from airflow_skew.model.run import Run
-from airflow_skew.model.stages import Application
+from airflow_skew.model.stages import Application, StageLimits
+from airflow_skew.model.tags import MAP_INDEX_TAG
 from airflow_skew.model.text import Text, show_seconds, tr
 from airflow_skew.pipeline.diagnose import diagnose, point_at_code
 from airflow_skew.provider.airflow_compat import (
@@ -29,12 +30,11 @@ from airflow_skew.provider.learning import review_learned
 from airflow_skew.provider.log_location import LogLocation, TaskApplication
 from airflow_skew.provider.running_task import pull_related, upstream_ids
 from airflow_skew.provider.spark_task import SparkTask, code_of_task, epoch_ms, failed_tasks
-from airflow_skew.provider.tags import MAP_INDEX_TAG
-from airflow_skew.provider.verdict import failure_for_error
+from airflow_skew.provider.verdict import Reaction, failure_for_error
 from airflow_skew.provider.wait import Poller, Wait, early_findings, try_started
 
 if TYPE_CHECKING:
-    from airflow_skew.sensors.stage_skew import StageSkewSensor
+    from airflow_skew.keys.engines import Engine
 
 log = logging.getLogger(__name__)
 
@@ -46,13 +46,52 @@ class _WaitTimeoutError(SkewError):
     """The sensor's `timeout` has passed."""
 
 
+class Hook(Protocol):
+    def alert_early(self, report: Report) -> None: ...
+
+    def open_engine(self) -> AbstractContextManager[Engine]: ...
+
+
+class Sensor(Protocol):
+    """What a try reads of its `StageSkewSensor`, whose docstring explains the arguments."""
+
+    target: str  # the name of the argument that says which application is meant
+    spark_task_id: str | None
+    event_log: str | None
+    event_log_dir: str | None
+    event_log_conn_id: str | None
+    history_conn_id: str | None
+    started_after: datetime | str | None
+    driver_url: str | None
+    log_timeout: float
+    limits: StageLimits
+    watch: bool
+    name_keys: bool
+    code: str | None
+    mask_values: bool
+    accept: Sequence[Mapping[str, Any]]
+    on_unknown: Reaction | None
+    notifiers: Sequence[Any]
+    deferrable: bool
+    poke_interval: float
+    timeout: float
+    soft_fail: bool
+    never_fail: bool
+
+    @property
+    def reschedule(self) -> bool: ...
+
+    @property
+    def hook(self) -> Hook: ...
+
+
 class Diagnosis:
     """Call `poke` until it is true, then `conclude`. `stored` is a wait that a trigger handed back.
 
     What goes wrong is kept in `error`, not raised, so that there is always a report.
     """
 
-    def __init__(self, sensor: StageSkewSensor, context: Any, stored: Any = None) -> None:
+    def __init__(self, sensor: Sensor, context: Any, stored: Any = None) -> None:
         self._sensor, self._context = sensor, context
         self.error: SkewError | None = None
         try:

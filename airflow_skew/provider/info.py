@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from airflow_skew import __version__
+from airflow_skew.version import __version__
 
 CONNECTION_FORM = {
     "hidden-fields": ["schema", "port"],

@@ -12,11 +12,11 @@ from typing import Any, Optional
 from airflow_skew.model import InputError, UnavailableError
 from airflow_skew.model.redact import redact
 from airflow_skew.model.run import Gap, Run
+from airflow_skew.model.tags import TRY_NUMBER_TAG
 from airflow_skew.model.text import tr
 from airflow_skew.provider.airflow_compat import conf
 from airflow_skew.provider.connections import DEFAULT_HISTORY_CONN_ID, history_server
 from airflow_skew.provider.storage import storage_options
-from airflow_skew.provider.tags import TRY_NUMBER_TAG
 from airflow_skew.stages.locate import (
     ApplicationFilter,
     ApplicationMatch,

@@ -32,7 +32,7 @@ from airflow_skew.remote.filesystems import open_location
 log = logging.getLogger(__name__)
 
 _PACKAGE = Path(__file__).parents[1]
-_SHIPPED = ("__init__.py", "spark/*.py", "model/*.py", "keys/**/*.py")
+_SHIPPED = ("__init__.py", "version.py", "spark/*.py", "model/*.py", "keys/**/*.py")
 _PR_SET_PDEATHSIG = 1
 
 

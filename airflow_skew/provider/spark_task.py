@@ -16,12 +16,13 @@ from typing import Any, Optional
 
 from airflow_skew.model import InputError, SkewError, UnavailableError
 from airflow_skew.model.run import Run
+from airflow_skew.model.tags import MAP_INDEX_TAG, TRY_NUMBER_TAG
 from airflow_skew.model.text import tr
 from airflow_skew.provider.airflow_internals import States, last_try, task_states
 from airflow_skew.provider.launchers import LaunchedJob, launcher_named, launcher_of
 from airflow_skew.provider.log_location import TaskApplication
 from airflow_skew.provider.running_task import arguments_of, is_mapped, task_named
-from airflow_skew.provider.tags import LAUNCH_KEY, MAP_INDEX_TAG, TRY_NUMBER_TAG, tags_to_find
+from airflow_skew.provider.tags import LAUNCH_KEY, tags_to_find
 from airflow_skew.stages.tags import tag_number, tags_of
 
 log = logging.getLogger(__name__)

@@ -11,6 +11,16 @@ from os.path import abspath, isfile
 from typing import Any
 
 from airflow_skew.model import InputError
+from airflow_skew.model.tags import (
+    DAG_TAG,
+    DIGEST_TAG,
+    LOGICAL_DATE_TAG,
+    MAP_INDEX_TAG,
+    OWNER_TAG,
+    RUN_TAG,
+    TASK_TAG,
+    TRY_NUMBER_TAG,
+)
 from airflow_skew.provider.airflow_internals import Resolvable, xcom_references
 from airflow_skew.provider.launchers import launcher_name, launcher_named, launcher_of
 from airflow_skew.provider.running_task import (
@@ -25,17 +35,14 @@ from airflow_skew.provider.running_task import (
 log = logging.getLogger(__name__)
 
 LAUNCH_KEY = "skew_launch"  # the XCom in which a tagged task tells its sensor how it launched
-MAP_INDEX_TAG = "spark.airflow.map_index"
-TRY_NUMBER_TAG = "spark.airflow.try_number"
-DIGEST_TAG = "spark.airflow.digest"
 
 # By default Spark hides a setting whose value has one of these words, so the tags of a DAG called
 # "token_usage" never reach the event log. Their digest does. "url" applies to a session's settings.
 _REDACTED = re.compile(r"secret|password|token|access[.]?key|credential|url", re.IGNORECASE)
 _TEMPLATES = {
-    "spark.airflow.dag_id": "{{ ti.dag_id }}",
-    "spark.airflow.task_id": "{{ ti.task_id }}",
-    "spark.airflow.run_id": "{{ ti.run_id }}",
+    DAG_TAG: "{{ ti.dag_id }}",
+    TASK_TAG: "{{ ti.task_id }}",
+    RUN_TAG: "{{ ti.run_id }}",
     MAP_INDEX_TAG: "{{ ti.map_index }}",
     TRY_NUMBER_TAG: "{{ ti.try_number }}",
     DIGEST_TAG: "{{ macros.uuid.uuid5(macros.uuid.NAMESPACE_URL,"
@@ -132,8 +139,8 @@ def _with_tags(context: Any, settings: Any) -> dict[str, Any]:
     own, date = dict(settings or {}), context.get("logical_date")
     # For a scan of the logs. They are not among the templates, which users put into commands.
     about = {
-        "spark.airflow.owner": ",".join(owners_of(context["task"])),
-        "spark.airflow.logical_date": date.isoformat() if date else "",
+        OWNER_TAG: ",".join(owners_of(context["task"])),
+        LOGICAL_DATE_TAG: date.isoformat() if date else "",
     }
     for name, value in (_tags_of(context["ti"]) | about).items():
         is_users_own = isinstance(own.get(name), str) and own[name] != _TEMPLATES.get(name)
@@ -149,9 +156,9 @@ def _tags_of(ti: Any) -> dict[str, str]:
 
 def _names(dag_id: str, task_id: str, run_id: str) -> dict[str, str]:
     return {
-        "spark.airflow.dag_id": dag_id,
-        "spark.airflow.task_id": task_id,
-        "spark.airflow.run_id": run_id,
+        DAG_TAG: dag_id,
+        TASK_TAG: task_id,
+        RUN_TAG: run_id,
         DIGEST_TAG: str(uuid.uuid5(uuid.NAMESPACE_URL, f"{dag_id}/{task_id}/{run_id}")),
     }
 

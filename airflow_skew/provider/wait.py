@@ -14,13 +14,13 @@ from airflow_skew.model import Finding, Report, SkewError, UnavailableError
 from airflow_skew.model.codec import decode, encode
 from airflow_skew.model.run import Run
 from airflow_skew.model.stages import StageLimits
+from airflow_skew.model.tags import TRY_NUMBER_TAG
 from airflow_skew.model.text import Text, tr
 from airflow_skew.provider.airflow_compat import timezone
 from airflow_skew.provider.launchers import LaunchedJob
 from airflow_skew.provider.log_location import LogLocation, TaskApplication
 from airflow_skew.provider.running_task import upstream_ids
 from airflow_skew.provider.spark_task import RAN, Launch, SparkTask, have_ended
-from airflow_skew.provider.tags import TRY_NUMBER_TAG
 from airflow_skew.rules.stages import judge_run
 from airflow_skew.stages.locate import ApplicationMatch, find_application
 from airflow_skew.stages.server import HistoryServer

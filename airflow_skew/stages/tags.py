@@ -1,4 +1,4 @@
-"""The `spark.airflow.*` settings, which say what Airflow task ran an application or a query."""
+"""Read from a run's tags what Airflow task ran it, or each of its queries."""
 
 from __future__ import annotations
 
@@ -9,9 +9,16 @@ from datetime import UTC, datetime
 
 from airflow_skew.model.report import Origin
 from airflow_skew.model.run import Run, Stage
-
-TAG_PREFIX = "spark.airflow."
-TASK_TAG = f"{TAG_PREFIX}task_id"
+from airflow_skew.model.tags import (
+    DAG_TAG,
+    LOGICAL_DATE_TAG,
+    MAP_INDEX_TAG,
+    OWNER_TAG,
+    RUN_TAG,
+    TAG_PREFIX,
+    TASK_TAG,
+    TRY_NUMBER_TAG,
+)
 
 _REDACTED = "*********(redacted)"
 
@@ -32,20 +39,20 @@ def tags_of(run: Run) -> dict[str, str]:
 def origin_of(run: Run) -> Origin | None:
     """None without tags, and where Spark has redacted them or Airflow left them unrendered."""
     tags = {
-        name.removeprefix(TAG_PREFIX): value
+        name: value
         for name, value in tags_of(run).items()
         if value != _REDACTED and "{{" not in value
     }
-    if not (tags.get("dag_id") and tags.get("task_id")):
+    if not (tags.get(DAG_TAG) and tags.get(TASK_TAG)):
         return None
     return Origin(
-        tags["dag_id"],
-        tags["task_id"],
-        tags.get("run_id", ""),
-        map_index=tag_number(tags.get("map_index"), -1),
-        try_number=tag_number(tags.get("try_number"), 1),
-        logical_date=_utc(tags.get("logical_date", "")),
-        owners=tuple(filter(None, map(str.strip, tags.get("owner", "").split(",")))),
+        tags[DAG_TAG],
+        tags[TASK_TAG],
+        tags.get(RUN_TAG, ""),
+        map_index=tag_number(tags.get(MAP_INDEX_TAG), -1),
+        try_number=tag_number(tags.get(TRY_NUMBER_TAG), 1),
+        logical_date=_utc(tags.get(LOGICAL_DATE_TAG, "")),
+        owners=tuple(filter(None, map(str.strip, tags.get(OWNER_TAG, "").split(",")))),
     )
 
 

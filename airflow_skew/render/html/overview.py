@@ -8,8 +8,9 @@ from functools import cached_property
 
 from airflow_skew.history.series import Series
 from airflow_skew.history.summary import FindingSummary
+from airflow_skew.model.errors import UNMEASURED
 from airflow_skew.model.identity import undated
-from airflow_skew.model.report import UNMEASURED, WORST_FIRST, Status, TrendPoint, task_name
+from airflow_skew.model.report import WORST_FIRST, Status, TrendPoint, task_name
 from airflow_skew.model.text import Language, Text
 from airflow_skew.render.html.page import fill
 from airflow_skew.render.phrases import source_phrase

@@ -10,11 +10,10 @@ from typing import Optional
 from airflow_skew.model.errors import InputError
 from airflow_skew.model.run import Run
 from airflow_skew.model.stages import Application
+from airflow_skew.model.tags import MAP_INDEX_TAG, TAG_PREFIX, TRY_NUMBER_TAG
 from airflow_skew.model.text import Text, tr
-from airflow_skew.stages.tags import TAG_PREFIX, tag_number
+from airflow_skew.stages.tags import tag_number
 
-_TRY = f"{TAG_PREFIX}try_number"
-_MAP_INDEX = f"{TAG_PREFIX}map_index"
 _CANDIDATES_SHOWN = 10
 
 
@@ -78,8 +77,8 @@ def choose_match(
     candidates = list({found.app_id: found for found in by_start}.values())
     if criteria.tags:
         by_try = sorted(candidates, key=_try_number)
-        latest = {found.tags.get(_MAP_INDEX): _try_number(found) for found in by_try}
-        candidates = [f for f in candidates if _try_number(f) == latest[f.tags.get(_MAP_INDEX)]]
+        latest = {found.tags.get(MAP_INDEX_TAG): _try_number(found) for found in by_try}
+        candidates = [f for f in candidates if _try_number(f) == latest[f.tags.get(MAP_INDEX_TAG)]]
     if len(candidates) > 1:
         listed = "; ".join(map(_described, candidates[-_CANDIDATES_SHOWN:]))
         raise InputError(
@@ -95,12 +94,12 @@ def choose_match(
 
 
 def _try_number(found: ApplicationMatch) -> int:
-    return tag_number(found.tags.get(_TRY), 0)
+    return tag_number(found.tags.get(TRY_NUMBER_TAG), 0)
 
 
 def _described(found: ApplicationMatch) -> str:
     started = datetime.fromtimestamp((found.application.started_ms or 0) // 1000, UTC)
-    index = found.tags.get(_MAP_INDEX, "-1")
+    index = found.tags.get(MAP_INDEX_TAG, "-1")
     mapped = "" if index == "-1" else f", map index {index}"
     return f"{found.app_id} ({found.application.name}, started {started:%F %T} UTC{mapped})"
 

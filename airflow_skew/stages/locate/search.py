@@ -19,6 +19,7 @@ from airflow_skew.model.errors import InputError
 from airflow_skew.model.redact import redact
 from airflow_skew.model.run import Run
 from airflow_skew.model.stages import Application
+from airflow_skew.model.tags import TASK_TAG
 from airflow_skew.stages.locate.listing import NAMED_BY_SPARK, Memo, list_logs
 from airflow_skew.stages.locate.match import ApplicationFilter, ApplicationMatch
 from airflow_skew.stages.logs.layout import CLOCK_SLACK_MS, EventLog
@@ -27,7 +28,7 @@ from airflow_skew.stages.logs.shared import SETTLE_MS, TaskQueries
 from airflow_skew.stages.logs.storage import StorageOptions, storage_errors
 from airflow_skew.stages.server import HistoryServer
 from airflow_skew.stages.server.api import NotFoundError, RefusedError, ServerError
-from airflow_skew.stages.tags import TASK_TAG, tags_in
+from airflow_skew.stages.tags import tags_in
 
 log = logging.getLogger(__name__)
 

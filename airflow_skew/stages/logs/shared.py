@@ -12,6 +12,7 @@ from typing import Any
 from airflow_skew.model.errors import InputError
 from airflow_skew.model.run import Run
 from airflow_skew.model.stages import Application
+from airflow_skew.model.tags import TAG_PREFIX
 from airflow_skew.stages import gaps
 from airflow_skew.stages.collect import ended_in_failure
 from airflow_skew.stages.logs import events
@@ -25,7 +26,6 @@ from airflow_skew.stages.logs.run import (
     run_of,
     shows_flushes,
 )
-from airflow_skew.stages.tags import TAG_PREFIX
 
 SETTLE_MS = 2000  # for the driver's event queue to reach the file
 _VALUES_SHOWN = 10

@@ -13,6 +13,7 @@ from msgspec import Raw, json
 
 from airflow_skew.model.run import Execution, PlanNode, Stage, TaskState
 from airflow_skew.model.stages import StageState
+from airflow_skew.model.tags import TAG_PREFIX
 from airflow_skew.stages.collect import NO_METRICS, ExecutorTable, TaskTable, first_line
 from airflow_skew.stages.logs.events import (
     PlanEvent,
@@ -28,7 +29,6 @@ from airflow_skew.stages.logs.events import (
     totals_so_far,
     updates,
 )
-from airflow_skew.stages.tags import TAG_PREFIX
 
 _ROWS = "number of output rows"
 _MULTIPLIES_ROWS = re.compile(r"Join|CartesianProduct|Generate|UDTF|MapIn(Pandas|Arrow)|FlatMap")
