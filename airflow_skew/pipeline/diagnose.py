@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from airflow_skew.model import Report
 from airflow_skew.model.run import Run
 from airflow_skew.model.stages import StageLimits
-from airflow_skew.rules.stages import judge_run
+from airflow_skew.rules.stages import judge_stages
 from airflow_skew.stages.tags import origin_of
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def diagnose(
     code: str | Path | Mapping[str, str] | None = None,
 ) -> Report:
     """`upstream` are checks that ran before the job; `runner` allows reading the job's data."""
-    report = judge_run(run, limits or StageLimits())
+    report, plans = judge_stages(run, limits or StageLimits())
     report = replace(report, masked=mask_values, origin=origin_of(run))
     if not report.findings:  # on a healthy run the imports below would be a good part of the time
         return _masked_if_asked(report)
@@ -39,7 +39,7 @@ def diagnose(
     from airflow_skew.rules.accepted import accept_in_run
     from airflow_skew.stages.plans.queries import with_queries
 
-    report = with_queries(name_keys(report, run, upstream, runner), run)
+    report = with_queries(name_keys(report, plans, upstream, runner), plans)
     report = prescribe(_masked_if_asked(report))
     return point_at_code(accept_in_run(report, accept), code)
 

@@ -40,12 +40,12 @@ def key_uses(run: Run, report: Report) -> tuple[KeyUse, ...]:
         plan = plans.of(stages[at])
         for shuffle in plan.shuffles:
             # A key does no harm where each mapper has first reduced it to one row.
-            if shuffle.partitioning.kind != "hash" or shuffle.combined or not plan.execution:
+            if shuffle.partitioning.kind != "hash" or shuffle.combined:
                 continue
             keys = shuffle.partitioning.keys
             lost = profile.seconds_lost if at in blamed and shuffle is plan.heaviest else 0.0
             with suppress(LineageLostError):
-                for lineage in trace_key(shuffle.step.node, keys, plan.execution.plan_text):
+                for lineage in trace_key(shuffle.step.node, keys, plan.text):
                     if use := _use_of(lineage, profile, report):
                         uses.append(replace(use, seconds_lost=lost))
     return merged(uses)

@@ -4,22 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import TYPE_CHECKING
 
 from airflow_skew.model import Finding, KeyProfile, Report, SkewError, StageProfile
 from airflow_skew.model.check import Key, KeyCheck
-from airflow_skew.model.run import Run
-from airflow_skew.model.stages import Place
 from airflow_skew.model.text import Text, tr
 from airflow_skew.rules import naming
 from airflow_skew.rules.causes import STAGE_CAUSES
 from airflow_skew.rules.plan_masking import mask_key
 from airflow_skew.spark.joins import SIDES
 from airflow_skew.stages.lineage import Lineage, LineageLostError, trace_key
-from airflow_skew.stages.plans.nodes import is_join, join_condition_of
-from airflow_skew.stages.plans.place import describe
-from airflow_skew.stages.plans.stage_plan import StagePlan, StagePlans
+from airflow_skew.stages.plans.nodes import join_condition_of
+from airflow_skew.stages.plans.stage_plan import PlansByStage, StagePlan
 
 if TYPE_CHECKING:
     from airflow_skew.keys.engines import Engine
@@ -91,17 +87,16 @@ class _Profiles:
 
 
 def name_keys(
-    report: Report, run: Run, upstream: Sequence[Report], runner: Engine | None
+    report: Report, plans: PlansByStage, upstream: Sequence[Report], runner: Engine | None
 ) -> Report:
-    plans, profiles = StagePlans(run), _Profiles(upstream, runner, report.masked)
-    stages = {(stage.stage_id, stage.attempt): stage for stage in run.stages}
+    profiles = _Profiles(upstream, runner, report.masked)
     findings = []
     keys: dict[tuple[str, str], KeyProfile] = {}
     for finding in report.findings:
         stage, profile = report.stage_of(finding), None
         cause = STAGE_CAUSES.get(finding.cause)
         if stage and cause and cause.has_hot_values:
-            plan = plans.of(stages[stage.stage_id, stage.attempt])
+            plan = plans[stage.stage_id, stage.attempt]
             finding, profile = _named(finding, stage, plan, profiles, report.masked)
         findings.append(finding)
         if profile:
@@ -112,7 +107,6 @@ def name_keys(
 def _named(
     finding: Finding, stage: StageProfile, plan: StagePlan, profiles: _Profiles, masked: bool
 ) -> tuple[Finding, KeyProfile | None]:
-    plan = _at_fault(plan, stage.place)
     on_both_sides = STAGE_CAUSES[finding.cause].key == "join"
     fed = plan.side_keys("left") if on_both_sides else plan.hot_keys()
     if fed is None or (on_both_sides and not fed[1]):
@@ -133,13 +127,6 @@ def _named(
     except (LineageLostError, _UnnamedError) as error:
         reason = error.reason
     return naming.unnamed(finding, reason, branches, load, mask_values=masked), None
-
-
-def _at_fault(plan: StagePlan, place: Place | None) -> StagePlan:
-    """The plan at the operator that the finding is on, which need not be the stage's main one."""
-    joins = (plan.at(step) for step in plan.steps if is_join(step.node))
-    others = chain([plan], plan.bucketed_scans(), joins)
-    return next((each for each in others if place and describe(each).inputs == place.inputs), plan)
 
 
 def _named_pair(

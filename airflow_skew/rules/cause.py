@@ -36,7 +36,7 @@ class Diagnosis(NamedTuple):
     plan: StagePlan | None = None  # when the fault is not at the stage's main operator
     sentence: Text | None = None  # in place of the cause's own, to be more exact
     columns: tuple[str, ...] = ()  # when those at fault are not the keys
-    harmless: bool = False
+    harmless: bool = False  # only `info`, however often it repeats
 
 
 class Cause(NamedTuple):

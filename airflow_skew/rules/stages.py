@@ -22,7 +22,7 @@ from airflow_skew.rules.sample import Sorted
 from airflow_skew.rules.stage_stats import StageStats, conf_of
 from airflow_skew.rules.time_lost import Cluster, severity_of
 from airflow_skew.spark import settings
-from airflow_skew.stages.plans.stage_plan import StagePlans
+from airflow_skew.stages.plans.stage_plan import PlansByStage, StagePlans
 
 # Those that a fix depends on. The rest may hold secrets.
 _REPORTED_SETTINGS = (
@@ -55,16 +55,23 @@ _TIMELINE_SLOWEST, _TIMELINE_OTHERS = 50, 150
 
 def judge_run(run: Run, limits: StageLimits) -> Report:
     """The report on a run, finished or not, without fixes."""
+    return judge_stages(run, limits)[0]
+
+
+def judge_stages(run: Run, limits: StageLimits) -> tuple[Report, PlansByStage]:
+    """Also each stage's plan, at the operator that the report places the stage at."""
     cores_per_task = max(int(conf_of(run).value(settings.TASK_CPUS)), 1)
     plans, cluster = StagePlans(run), Cluster(run, cores_per_task)
     all_stats = [StageStats(plans.of(stage), run, cluster) for stage in run.stages]
     profiles: list[StageProfile] = []
     found: list[Occurrence] = []
+    placed: PlansByStage = {}
     for stats in all_stats:
-        profile, finding, harmless = _judge_stage(stats, limits)
+        profile, finding, diagnosis = _judge_stage(stats, limits)
         profiles.append(profile)
+        placed[profile.stage_id, profile.attempt] = diagnosis.plan or stats.plan
         for each in filter(None, (finding, rule_of_thumb(profile, limits))):
-            found.append(Occurrence(each, profile, stats.stage.streaming_query, harmless))
+            found.append(Occurrence(each, profile, stats.stage.streaming_query, diagnosis.harmless))
     findings = fold_repeats(found, lambda lost: severity_of(lost, limits, cluster))
     failure = job_failure(run)
     findings += filter(None, [incomplete_evidence(run, findings, failure)])
@@ -82,22 +89,21 @@ def judge_run(run: Run, limits: StageLimits) -> Report:
         _with_charts(profile, stats) if (profile.stage_id, profile.attempt) in charted else profile
         for profile, stats in zip(profiles, all_stats, strict=True)
     )
-    return replace(report, stages=stages)
+    return replace(report, stages=stages), placed
 
 
 def _judge_stage(
     stats: StageStats, limits: StageLimits
-) -> tuple[StageProfile, Finding | None, bool]:
-    """The stage's profile, its finding, and whether that is harmless however often it repeats."""
+) -> tuple[StageProfile, Finding | None, Diagnosis]:
     found = _diagnose(stats)
     if found is None:
         profile = _profile(stats, stats.place, stats.seconds_lost_as_divided())
-        return profile, partition_size(profile), True
+        return profile, partition_size(profile), Diagnosis((), (), harmless=True)
     from airflow_skew.rules.stage_finding import finding_of  # a healthy run is spared its imports
 
     cause, diagnosis, lost = found
     finding, place = finding_of(stats, cause, diagnosis, lost, limits)
-    return _profile(stats, place, lost, diagnosis.blamed), finding, diagnosis.harmless
+    return _profile(stats, place, lost, diagnosis.blamed), finding, diagnosis
 
 
 def _diagnose(stats: StageStats) -> tuple[StageCause, Diagnosis, float] | None:

@@ -14,16 +14,15 @@ from typing import NamedTuple
 from airflow_skew.model import Report
 from airflow_skew.model.check import Source
 from airflow_skew.model.redact import redact
-from airflow_skew.model.run import PlanNode, Run
+from airflow_skew.model.run import PlanNode
 from airflow_skew.model.stages import Place
 from airflow_skew.spark.joins import SIDES, SQL_JOINS, join_type
 from airflow_skew.spark.quoting import quote_if_needed, quote_name, sql_string
 from airflow_skew.stages.plans import nodes
 from airflow_skew.stages.plans.expressions import Column, Expression, conjuncts, parse_expression
-from airflow_skew.stages.plans.place import describe
 from airflow_skew.stages.plans.scans import source_as_read
 from airflow_skew.stages.plans.source_sql import refused_functions
-from airflow_skew.stages.plans.stage_plan import StagePlan, StagePlans
+from airflow_skew.stages.plans.stage_plan import PlansByStage, StagePlan
 
 _MAX_LENGTH, _MAX_NODES = 4_000, 300
 _KEEPS_ROWS = re.compile(r"Sort|Coalesce|\w*Exchange|\w*ColumnarToRow|RowToColumnar")
@@ -46,14 +45,13 @@ class _Query(NamedTuple):
     is_plain: bool = True  # one table's own columns, which an outer join may pad with NULLs
 
 
-def with_queries(report: Report, run: Run) -> Report:
+def with_queries(report: Report, plans: PlansByStage) -> Report:
     """The report, with a query for the inputs of each stage that has a finding."""
     if report.masked:  # the job's filters can quote key values
         return report
-    plans, stages = StagePlans(run), {(s.stage_id, s.attempt): s for s in run.stages}
     wanted = {(finding.stage_id, finding.attempt) for finding in report.findings}
     profiles = (
-        replace(each, place=_with_queries(each.place, plans.of(stages[key])))
+        replace(each, place=_with_queries(each.place, plans[key]))
         if each.place and (key := (each.stage_id, each.attempt)) in wanted
         else each
         for each in report.stages
@@ -83,9 +81,8 @@ def query_of(node: PlanNode, plan_text: str = "") -> str | None:
 
 def _with_queries(place: Place, plan: StagePlan) -> Place:
     """Give the first input of each of the operator's sides the query for that side."""
-    named = (step for step in plan.steps if nodes.name_of(step.node) == place.operator)
-    step = next((s for s in named if _identity(describe(plan.at(s))) == _identity(place)), None)
-    if step is None or plan.execution is None or any(part.streaming for part in place.inputs):
+    step = plan.operator
+    if step is None or nodes.is_shuffle(step.node) or any(part.streaming for part in place.inputs):
         return place
     children = nodes.inputs_of(step.node)
     if nodes.is_aggregate(step.node):
@@ -93,7 +90,7 @@ def _with_queries(place: Place, plan: StagePlan) -> Place:
     sides = SIDES if nodes.is_join(step.node) else (None,)
     if len(children) != len(sides):
         return place
-    text = plan.execution.plan_text
+    text = plan.text
     queries = {side: query_of(child, text) for side, child in zip(sides, children, strict=True)}
     inputs = (replace(part, query=queries.pop(part.side, None)) for part in place.inputs)
     return replace(place, inputs=tuple(inputs))
@@ -190,10 +187,6 @@ class _Writer:
         if len(sql) > _MAX_LENGTH:  # nested aliases can double it at every step
             raise _UnwritableError
         return sql
-
-
-def _identity(place: Place) -> tuple[object, ...]:
-    return place.plan_position, place.join_condition, [(i.side, i.keys) for i in place.inputs]
 
 
 def _below_partial_aggregate(node: PlanNode) -> PlanNode:

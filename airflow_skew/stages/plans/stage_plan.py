@@ -141,7 +141,8 @@ class StagePlan(NamedTuple):
     @property
     def text(self) -> str:
         """The formatted plans, whose lists are whole where a node's own are cut."""
-        return "\n".join(each.plan_text for each in (self.execution, self.root) if each)
+        texts = (each.plan_text for each in (self.execution, self.root) if each)
+        return "\n".join(dict.fromkeys(texts))  # most queries are their own root
 
     @property
     def is_union(self) -> bool:
@@ -206,6 +207,9 @@ class StagePlan(NamedTuple):
         """Whether nothing but a sort lies between the shuffle and the operator."""
         working = (step for step in shuffle.step.above() if step.node.name != "Sort")
         return next(working, None) is self.operator
+
+
+PlansByStage = dict[tuple[int, int], StagePlan]  # by the stage's id and attempt
 
 
 class StagePlans:
