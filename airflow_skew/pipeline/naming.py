@@ -13,7 +13,7 @@ from airflow_skew.rules import naming
 from airflow_skew.rules.causes import STAGE_CAUSES
 from airflow_skew.rules.plan_masking import mask_key
 from airflow_skew.spark.joins import SIDES
-from airflow_skew.stages.lineage import Lineage, LineageLostError, trace_key
+from airflow_skew.stages.lineage import Lineage, trace_key
 from airflow_skew.stages.plans.nodes import join_condition_of
 from airflow_skew.stages.plans.stage_plan import PlansByStage, StagePlan
 
@@ -25,11 +25,6 @@ _MAX_SCANS = 8
 _NO_MATCH = tr(
     "no value in the source explains the hot task, so the job makes it or the data has changed"
 )
-
-
-class _UnnamedError(Exception):
-    def __init__(self, reason: Text) -> None:
-        self.reason = reason
 
 
 class _Profiles:
@@ -56,7 +51,7 @@ class _Profiles:
                 # A lone source's upstream check has been tried, and may be out of date.
                 profile = alike if alike and len(branches) > 1 else self._scanned(branch)
                 counted.append((profile, branch))
-            except _UnnamedError as error:
+            except SkewError as error:
                 errors.append(error)
         if not counted:
             raise errors[0]
@@ -65,13 +60,14 @@ class _Profiles:
         return profile, replace(lineage, complete=lineage.complete and not errors)
 
     def _scanned(self, lineage: Lineage) -> KeyProfile:
-        # A forecast skips no file, so a key of a few percent is counted well in any layout.
+        # "repartition" asks for a forecast, which reads every file. A sample of the files could
+        # miss a value that has a few percent of the rows.
         keys = (Key(lineage.columns, max_head_share=1.0),)
         check = KeyCheck(lineage.source, keys, seed=0, operation="repartition")
         if repr(check) not in self._scans:
             self._scans[repr(check)] = self._scan(check)
         if isinstance(result := self._scans[repr(check)], Text):
-            raise _UnnamedError(result)
+            raise SkewError(result)
         return result
 
     def _scan(self, check: KeyCheck) -> KeyProfile | Text:
@@ -124,8 +120,8 @@ def _named(
                 values = [shown.top[profile.top.index(value)] for value in values]
                 return naming.named(finding, shown, values), shown
         reason = _NO_MATCH
-    except (LineageLostError, _UnnamedError) as error:
-        reason = error.reason
+    except SkewError as error:
+        reason = error.text
     return naming.unnamed(finding, reason, branches, load, mask_values=masked), None
 
 
@@ -135,14 +131,14 @@ def _named_pair(
     """The value that is frequent on both sides of a join."""
     sides = [trace_key(*fed, plan.text) for side in SIDES if (fed := plan.side_keys(side))]
     if len(sides) < 2 or plan.operator is None:
-        raise _UnnamedError(_NO_MATCH)
+        raise SkewError(_NO_MATCH)
     (left, lineage), (right, _) = map(profiles.of_all, sides)
     most_rows = max(plan.rows_by_task(plan.operator) or (), default=0)
     pair = naming.exploding_value(left, right, most_rows)
     if pair is None and join_condition_of(plan.operator.node):
         pair = naming.compared_value(left, right, load)
     if pair is None:
-        raise _UnnamedError(_NO_MATCH)
+        raise SkewError(_NO_MATCH)
     shown = _shown(left, finding, lineage, masked)
     value = shown.top[left.top.index(pair[0])]
     return naming.named_pair(finding, shown, value, pair[1]), shown

@@ -18,7 +18,7 @@ from airflow_skew.model.accepted import AcceptedSkew
 from airflow_skew.model.fleet import ScannedRun
 from airflow_skew.model.run import Run
 from airflow_skew.model.stages import StageLimits
-from airflow_skew.model.text import Text, tr, verbatim
+from airflow_skew.model.text import Text, tr
 from airflow_skew.pipeline.diagnose import diagnose
 from airflow_skew.pipeline.learn_checks import key_uses
 from airflow_skew.pipeline.scan_cache import PackedLog
@@ -126,7 +126,7 @@ def _served_so_far(log: LogSource) -> list[Run]:
 
 def _reason(error: SkewError, name: str) -> Text:
     """It is shown after the log's name, which it need not repeat."""
-    text = error.args[0] if isinstance(error.args[0], Text) else verbatim(str(error))
+    text = error.text
     return Text(text.en.replace(f"{name} is ", "it is ", 1), text.zh.removeprefix(f"{name} "))
 
 

@@ -8,8 +8,7 @@ from airflow_skew.model.identity import digest, undated
 from airflow_skew.model.report import Origin, task_name
 from airflow_skew.model.run import Run
 from airflow_skew.stages.plans.expressions import without_ids
-from airflow_skew.stages.plans.nodes import is_join, is_scan, join_keys_of, nodes_below
-from airflow_skew.stages.plans.scans import source_of
+from airflow_skew.stages.plans.nodes import is_join, is_scan, join_keys_of, nodes_below, source_of
 
 _IDS = re.compile(
     r"""(?<![^\W_])(?:

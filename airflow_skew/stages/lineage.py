@@ -9,10 +9,13 @@ from functools import partial
 from typing import NamedTuple
 
 from airflow_skew.model.check import Source
+from airflow_skew.model.errors import SkewError
 from airflow_skew.model.run import PlanNode
-from airflow_skew.model.text import Text, tr
+from airflow_skew.model.text import tr
 from airflow_skew.spark.quoting import quote_if_needed
+from airflow_skew.stages.plans import nodes
 from airflow_skew.stages.plans.expressions import (
+    NUMBER,
     Column,
     Expression,
     bracketed,
@@ -20,34 +23,18 @@ from airflow_skew.stages.plans.expressions import (
     parse_expression,
     split_list,
 )
-from airflow_skew.stages.plans.nodes import (
-    arguments_of,
-    inputs_of,
-    is_aggregate,
-    is_generate,
-    is_join,
-    is_scan,
-    is_wrapper,
-    name_of,
-    nodes_below,
-    outputs_of,
-    renumbers,
-    source_of,
-)
 from airflow_skew.stages.plans.scans import source_as_read
-from airflow_skew.stages.plans.source_sql import (
-    PLAIN_TYPE,
-    refused_functions,
-    result_type,
-    source_sql,
-)
 
 _ANY_ID = -1  # below a cache or a reused shuffle a column keeps its name, but not its id
 _MAX_PARTS = 2_000  # nested aliases can double an expression at every step
 _MAX_BRANCHES = 200
-_ROW_KEEPING = re.compile(r"Sort|Window|Coalesce|\w*Exchange|\w*ColumnarToRow|\w*EvalPython\w*")
+_KEEPS_ROW_COUNT = re.compile(r"Window|\w*EvalPython\w*|.*Adaptive.*")
 _GENERATORS = frozenset({"explode", "posexplode", "inline"})
 _OUTPUT = re.compile(r"(?:.* AS )?(.+)#([0-9]{1,18})L?", re.DOTALL)
+# Their arguments have one type, so beside a text column a bare 0 was the text '0'.
+_TYPE_KEEPING = frozenset({"coalesce", "if", "isnotnull", "isnull"})
+_CAST_TYPE = re.compile(r" as ([a-z_]+(?:\([0-9,]+\))?)\)")
+_PLAIN_TYPE = re.compile(r"(?!array|map|struct)[a-z_]+(\([0-9]+(,[0-9]+)?\))?")
 
 
 @dataclass(frozen=True)
@@ -63,10 +50,8 @@ class Lineage:
     renamed: bool = False  # `columns` are made up for the count, and mean nothing to a reader
 
 
-class LineageLostError(Exception):
-    def __init__(self, reason: Text) -> None:
-        super().__init__(reason.en)
-        self.reason = reason
+class LineageLostError(SkewError):
+    """The key cannot be followed back to rows that can be counted."""
 
 
 class _Generator(NamedTuple):
@@ -114,7 +99,7 @@ class _Trace:
 
     def add_generator(self, node: PlanNode) -> None:
         """Even a key that is only carried along has a row for each item."""
-        text, _, outer, made, *_ = [*split_list(arguments_of(node), ", "), "", "", ""]
+        text, _, outer, made, *_ = [*split_list(nodes.arguments_of(node), ", "), "", "", ""]
         function, _, inside = text.partition("(")
         argument = parse_expression(inside[:-1])
         outputs = _columns_of(split_list(made[1:-1]))
@@ -159,7 +144,7 @@ def trace_key(node: PlanNode, keys: Sequence[str], plan_text: str = "") -> list[
 
 def tables_of_key(node: PlanNode, keys: Sequence[str], plan_text: str = "") -> list[str]:
     """The tables or paths that provide the keys' columns, even where they cannot be read again."""
-    sources = (source_of(scan) for scan, _ in _branches(node, keys, plan_text, []))
+    sources = (nodes.source_of(scan) for scan, _ in _branches(node, keys, plan_text, []))
     return list(dict.fromkeys(filter(None, sources)))
 
 
@@ -175,7 +160,7 @@ def _branches(
     while waiting:
         node, trace = waiting.pop()
         try:
-            if not node.children or (is_scan(node) and not renumbers(node)):
+            if not node.children or (nodes.is_scan(node) and not nodes.renumbers(node)):
                 ends.append((node, trace))
             elif node.name.endswith("Union") and len(ends) + len(waiting) < _MAX_BRANCHES:
                 waiting += reversed(list(_through_union(node, trace)))
@@ -188,7 +173,7 @@ def _branches(
 
 def _through_union(union: PlanNode, trace: _Trace) -> Iterator[tuple[PlanNode, _Trace]]:
     """A union has its first branch's columns, and matches the others' to them by position."""
-    branches = inputs_of(union)
+    branches = nodes.inputs_of(union)
     first = _output_columns(branches[0], trace.plan_text)
     for branch in branches:
         own = replace(trace, filters=trace.filters[:], generators=trace.generators[:])
@@ -206,13 +191,13 @@ def _through_union(union: PlanNode, trace: _Trace) -> Iterator[tuple[PlanNode, _
 
 def _output_columns(node: PlanNode, plan_text: str) -> list[Column]:
     """Empty where the plan's text does not list them, as for an aggregate."""
-    children = inputs_of(node)
-    if node.name.endswith("Project") or is_scan(node) or renumbers(node):
-        return _columns_of(outputs_of(node, plan_text))
-    if is_generate(node) and len(lists := bracketed(node.text)) >= 2:
+    children = nodes.inputs_of(node)
+    if node.name.endswith("Project") or nodes.is_scan(node) or nodes.renumbers(node):
+        return _columns_of(nodes.outputs_of(node, plan_text))
+    if nodes.is_generate(node) and len(lists := bracketed(node.text)) >= 2:
         return _columns_of([item for listed in lists[-2:] for item in split_list(listed)])
     same_columns = node.name.endswith(("Filter", "Union", "Sort", "Exchange", "Coalesce", "ToRow"))
-    if children and (same_columns or is_wrapper(node)):
+    if children and (same_columns or nodes.is_wrapper(node)):
         return _output_columns(children[0], plan_text)
     return []
 
@@ -223,34 +208,34 @@ def _columns_of(outputs: list[str]) -> list[Column]:
 
 
 def _step_down(node: PlanNode, trace: _Trace) -> PlanNode:
-    children = inputs_of(node)
-    if is_join(node) and len(children) == 2:
+    children = nodes.inputs_of(node)
+    if nodes.is_join(node) and len(children) == 2:
         trace.complete = False
         return _side_with_key(node, children, trace)
     if len(children) != 1:
         raise _lost_at(node)
-    if renumbers(node):
+    if nodes.renumbers(node):
         trace.forget_ids()
     elif node.name.startswith("MergeRows"):  # most rows keep the target's values
         trace.forget_ids()
         trace.complete = False
-    elif is_generate(node):
+    elif nodes.is_generate(node):
         trace.add_generator(node)
     elif node.name.endswith("Project"):
-        trace.rewrite(_definitions(outputs_of(node, trace.plan_text)))
+        trace.rewrite(_definitions(nodes.outputs_of(node, trace.plan_text)))
     elif node.name.endswith("Filter"):
-        trace.add_filter(arguments_of(node))
-    elif is_aggregate(node):
+        trace.add_filter(nodes.arguments_of(node))
+    elif nodes.is_aggregate(node):
         trace.aggregated = True
         trace.complete &= "partial_" in node.text
-    elif not (is_wrapper(node) or _ROW_KEEPING.fullmatch(node.name) or "Adaptive" in node.name):
+    elif not (nodes.keeps_rows(node) or _KEEPS_ROW_COUNT.fullmatch(node.name)):
         trace.complete = False
     return children[0]
 
 
 def _side_with_key(join: PlanNode, sides: list[PlanNode], trace: _Trace) -> PlanNode:
     for side in sides:
-        text = "\n".join(node.text for node in nodes_below(side))
+        text = "\n".join(node.text for node in nodes.nodes_below(side))
         if all(_mention(column).search(text) for column in trace.key_columns):
             return side
     raise _lost_at(join)
@@ -288,12 +273,12 @@ def _lineage(trace: _Trace, scan: PlanNode) -> Lineage:
     for text in scanned.filters:
         trace.add_filter(text)
     typed_by_job = scanned.source.format in ("csv", "json")
-    sql = partial(source_sql, types=scanned.types, typed_by_job=typed_by_job)
-    read = list(_definitions(outputs_of(scan, trace.plan_text)))
+    sql = partial(_source_sql, types=scanned.types, typed_by_job=typed_by_job)
+    read = list(_definitions(nodes.outputs_of(scan, trace.plan_text)))
     known, generators = set(read), []
 
     def can_run(expression: Expression) -> bool:
-        return not refused_functions(expression) and known.issuperset(expression.columns)
+        return not expression.refused_functions and known.issuperset(expression.columns)
 
     for function, argument, outputs in trace.generators:
         if argument.columns and can_run(argument):
@@ -301,7 +286,7 @@ def _lineage(trace: _Trace, scan: PlanNode) -> Lineage:
             names = ", ".join(column.name for column in outputs)
             generators.append(f"{function}({sql(argument)}) AS ({names})")
     for key in trace.keys:
-        if refused := ", ".join(refused_functions(key)):
+        if refused := ", ".join(key.refused_functions):
             raise LineageLostError(
                 tr("the key calls {refused}, which is not run on a log's word", refused=refused)
             )
@@ -315,12 +300,46 @@ def _lineage(trace: _Trace, scan: PlanNode) -> Lineage:
     return Lineage(
         source=replace(scanned.source, where=where, generators=tuple(generators)),
         columns=tuple(sql(key) if key.columns else _constant(key, read[0]) for key in trace.keys),
-        types=tuple(result_type(key, scanned.types) for key in trace.keys),
+        types=tuple(_result_type(key, scanned.types) for key in trace.keys),
         complete=trace.complete and scanned.complete and whole,
         aggregated=trace.aggregated,
         nullable=not (is_bare and guards <= {test.sql() for test in trace.filters}),
         renamed=not all(key.columns and set(read).issuperset(key.columns) for key in trace.keys),
     )
+
+
+def _source_sql(expression: Expression, types: Mapping[str, str], *, typed_by_job: bool) -> str:
+    """`typed_by_job`: the files hold text, and the job's schema gave the columns their types."""
+    all_text = (
+        all(types.get(column.name) == "string" for column in expression.columns)
+        and expression.functions <= _TYPE_KEEPING
+        and not {"cast(", "try_cast("} & set(expression.parts)
+    )
+
+    def sql(part: str | Column) -> str:
+        if isinstance(part, Column):
+            kind = types.get(part.name, "string")
+            is_typed = typed_by_job and kind != "string" and _PLAIN_TYPE.fullmatch(kind)
+            name = quote_if_needed(part.name)
+            return f"try_cast({name} as {kind})" if is_typed else name
+        if all_text and NUMBER.fullmatch(part):
+            return f"'{part}'"
+        if part == "NULL" and expression.functions == {"coalesce"}:
+            return "'null'"  # the optimiser drops a real NULL from coalesce()
+        # The job's cast did not fail; under this session's ANSI mode it might.
+        return "try_cast(" if part == "cast(" else part
+
+    return "".join(map(sql, expression.parts))
+
+
+def _result_type(expression: Expression, types: Mapping[str, str]) -> str | None:
+    first, last = expression.parts[0], expression.parts[-1]
+    if first in ("cast(", "try_cast(") and isinstance(last, str):
+        cast = _CAST_TYPE.fullmatch(last)
+        return cast[1] if cast else None
+    kinds = {types.get(column.name) for column in expression.columns}
+    is_plain = len(expression.parts) == 1 or expression.functions == {"coalesce"}
+    return kinds.pop() if is_plain and len(kinds) == 1 else None
 
 
 def _constant(key: Expression, column: Column) -> str:
@@ -335,7 +354,7 @@ def _typed_alike(branches: list[Lineage]) -> list[Lineage]:
     ]
 
     def typed(column: str, own: str | None, kind: str | None) -> str:
-        unsure = own is None and kind and PLAIN_TYPE.fullmatch(kind)
+        unsure = own is None and kind and _PLAIN_TYPE.fullmatch(kind)
         return f"try_cast({column} as {kind})" if unsure else column
 
     return [
@@ -345,5 +364,4 @@ def _typed_alike(branches: list[Lineage]) -> list[Lineage]:
 
 
 def _lost_at(node: PlanNode) -> LineageLostError:
-    name = name_of(node)[:60]
-    return LineageLostError(tr("its lineage is lost at {name}", name=name))
+    return LineageLostError(tr("its lineage is lost at {name}", name=nodes.name_of(node)[:60]))

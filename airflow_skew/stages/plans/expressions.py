@@ -1,7 +1,7 @@
 """Turn an expression as Spark prints it in a plan into SQL.
 
 A log is data. Nothing from it reaches the SQL except as a quoted name, a quoted string, a number,
-a type or a function's name, and the functions are listed so that a caller can refuse them.
+a type or a function's name. An expression that has `refused_functions` must not be run.
 """
 
 from __future__ import annotations
@@ -28,6 +28,19 @@ _TEXT_CALL = re.compile(
 _NEEDS_NO_COLUMN = re.compile(
     r"(?<![^\s(_])(count|sum|min|max|avg|first|last|randn?|uuid|row_number|\w*rank|ntile|cume_dist"
     r"|increasing_id|partition_id|input_file_name)\("
+)
+# Only these are run again: they are built in, deterministic, and cheap for any argument.
+# That leaves out reflect(), java_method(), UDFs, rand(), repeat() and sequence(). Each must also
+# mean, as a plan prints it, what it meant in the job; a test holds every one to that.
+_FUNCTIONS = frozenset(
+    """
+    abs ceil floor round pmod greatest least coalesce if isnan isnotnull isnull
+    concat concat_ws contains endswith initcap instr length lower ltrim regexp_extract
+    regexp_replace replace reverse rtrim split startswith substr substring substring_index
+    translate trim upper get_json_object array crc32 hex md5 sha1 sha2
+    date_add date_format date_sub date_trunc datediff dayofmonth dayofweek dayofyear from_unixtime
+    convert_timezone day hour minute month quarter trunc weekofyear year
+    """.split()  # noqa: SIM905 - a list would take a line a name
 )
 # Spark wraps floating-point keys in these, and they do not change which rows are equal.
 _TRANSPARENT = {"knownfloatingpointnormalized", "normalizenanandzero", "knownnotnull"}
@@ -64,6 +77,10 @@ class Expression(NamedTuple):
     @property
     def columns(self) -> tuple[Column, ...]:
         return tuple(part for part in self.parts if isinstance(part, Column))
+
+    @property
+    def refused_functions(self) -> list[str]:
+        return sorted(self.functions - _FUNCTIONS)
 
     def sql(self, column: Callable[[Column], str] = lambda c: quote_if_needed(c.name)) -> str:
         return "".join(part if isinstance(part, str) else column(part) for part in self.parts)

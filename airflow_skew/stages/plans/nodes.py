@@ -24,6 +24,7 @@ _WRAPPER = re.compile(
     r"WholeStageCodegen|InputAdapter|QueryStage|ReusedExchange|AQEShuffleRead|CustomShuffleReader"
     r"|PhotonShuffle(MapStage|ExchangeSource)"
 )
+_KEEPS_ROWS = re.compile(r"Sort|Coalesce|\w*Exchange|\w*ColumnarToRow|RowToColumnar")
 _ICEBERG_TRANSFORM = re.compile(
     r"static_?invoke\((?:class )?org\.apache\.iceberg\.spark\.functions\.(\w+)Function\$(\w+)"
     r"[^#]*[ (](\w+#[0-9]+L?)"
@@ -60,6 +61,11 @@ def arguments_of(node: PlanNode) -> str:
 def is_wrapper(node: PlanNode) -> bool:
     """A node that is the engine's bookkeeping, not a step of the query."""
     return bool(node.children) and _WRAPPER.search(node.name) is not None
+
+
+def keeps_rows(node: PlanNode) -> bool:
+    """It puts out the rows that it got, with the same columns."""
+    return is_wrapper(node) or _KEEPS_ROWS.fullmatch(node.name) is not None
 
 
 def is_shuffle(node: PlanNode) -> bool:

@@ -21,11 +21,9 @@ from airflow_skew.spark.quoting import quote_if_needed, quote_name, sql_string
 from airflow_skew.stages.plans import nodes
 from airflow_skew.stages.plans.expressions import Column, Expression, conjuncts, parse_expression
 from airflow_skew.stages.plans.scans import source_as_read
-from airflow_skew.stages.plans.source_sql import refused_functions
 from airflow_skew.stages.plans.stage_plan import PlansByStage, StagePlan
 
 _MAX_LENGTH, _MAX_NODES = 4_000, 300
-_KEEPS_ROWS = re.compile(r"Sort|Coalesce|\w*Exchange|\w*ColumnarToRow|RowToColumnar")
 _NULL_AWARE = re.compile(r", true(, \w+)*$")
 # Spark adds these to skip rows that a join would drop anyway.
 _RUNTIME_FILTER = re.compile(r"might_contain\(|dynamicpruning")
@@ -118,7 +116,7 @@ class _Writer:
             columns = {_name_of(output): self._sql(output, below) for output in outputs}
             is_plain = below.is_plain and set(columns.values()) <= set(below.columns.values())
             return below._replace(columns=columns, is_plain=is_plain)
-        if nodes.is_wrapper(node) or _KEEPS_ROWS.fullmatch(node.name):
+        if nodes.keeps_rows(node):
             return below
         raise _UnwritableError
 
@@ -176,7 +174,7 @@ class _Writer:
 
     def _parsed(self, text: str) -> Expression:
         expression = parse_expression(text, self._text_columns)
-        if expression is None or refused_functions(expression):
+        if expression is None or expression.refused_functions:
             raise _UnwritableError
         return expression
 
@@ -193,7 +191,7 @@ def _below_partial_aggregate(node: PlanNode) -> PlanNode:
     for below in nodes.nodes_below(node):
         if nodes.is_aggregate(below) and "partial_" in below.text and below.children:
             return below.children[0]
-        if not (nodes.is_wrapper(below) or _KEEPS_ROWS.fullmatch(below.name)):
+        if not nodes.keeps_rows(below):
             break
     return node
 

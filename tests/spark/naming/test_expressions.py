@@ -4,7 +4,7 @@ import re
 
 from airflow_skew.model.run import PlanNode
 from airflow_skew.stages.lineage import trace_key
-from airflow_skew.stages.plans.source_sql import _FUNCTIONS
+from airflow_skew.stages.plans.expressions import _FUNCTIONS
 
 KEYS = (
     """
