@@ -19,7 +19,7 @@ from airflow_skew.model.stages import StageLimits
 from airflow_skew.model.text import Language, show_seconds, show_share, tr
 from airflow_skew.model.values import MASKED, show_value
 from airflow_skew.render.phrases import LEVELS, source_phrase
-from airflow_skew.render.terminal.parts import heads, line, print_lines, table
+from airflow_skew.render.terminal.parts import Cell, line, print_lines, table
 
 _MOST_DAYS = 36_500
 _SPARKS, _SPARK_WIDTH = "▁▂▃▄▅▆▇█", 28
@@ -90,26 +90,25 @@ def _as_json(series: Series, mask_values: bool) -> dict[str, Any]:
 def _print(series: Sequence[dict[str, Any]], language: Language) -> None:
     lines = []
     for metric, (title, header, alignment) in _TABLES.items():
-        if rows := [_row(each, language) for each in series if each["metric"] == metric]:
-            lines += [line(), line(title.in_language(language), "bold")]
-            lines += table([heads(header, language), *rows], alignment)
-    print_lines(lines[1:])
+        if rows := [_row(each) for each in series if each["metric"] == metric]:
+            lines += [line(), line(title, "bold"), *table([header, *rows], alignment)]
+    print_lines(lines[1:], language)
 
 
-def _row(series: dict[str, Any], language: Language) -> list[str]:
+def _row(series: dict[str, Any]) -> list[Cell]:
     values, limit = [point["value"] for point in series["points"]], series["limit"]
     show = show_share if series["metric"] == "head_share" else show_seconds
-    cells = ["", "-", "-"]
+    cells: list[Cell] = ["", "-", "-"]
     if values:
         cells = [_sparkline(values, limit), show(values[0]), show(values[-1])]
     if series["key"]:
-        value = show_value(series["head_value"])[:30]
+        value: Cell = show_value(series["head_value"])[:30]
         if (count := series["head_keys"]) > 1:
-            value = tr("the top {count} together", count=count).in_language(language)
+            value = tr("the top {count} together", count=count)
         cells = [series["key"], *cells, show_share(limit), value]
     elif series["metric"] == "head_share":
         cells = ["-", *cells, "-", "-"]
-    status = LEVELS[series["status"]].in_language(language)
+    status = LEVELS[series["status"]]
     return [status, series["subject"], *cells, ", ".join(series["causes"]), series["task"]]
 
 

@@ -91,7 +91,7 @@ def _show(fleet: Fleet, arguments: argparse.Namespace) -> None:
 
         print_fleet(fleet, language=arguments.language)
     if arguments.html:
-        from airflow_skew.render.html.fleet import fleet_page
+        from airflow_skew.render.html.report import fleet_page
 
         write_file("--html", arguments.html, fleet_page(fleet, language=arguments.language))
 

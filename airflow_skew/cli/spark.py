@@ -41,6 +41,6 @@ def add_pairs(group: Any, flag: str, help: str) -> None:
 
 def _pair(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
-    if not (name and equals):
+    if not (name.strip() and equals):
         raise argparse.ArgumentTypeError("write it as NAME=VALUE")
     return name, value

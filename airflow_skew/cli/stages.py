@@ -10,7 +10,7 @@ from dataclasses import fields
 
 from airflow_skew.cli.output import EXIT_CODES, add_output_arguments, finish, progress
 from airflow_skew.cli.runs import add_run_arguments, read_given_run
-from airflow_skew.cli.spark import add_spark_arguments, session_runner
+from airflow_skew.cli.spark import add_pairs, add_spark_arguments, session_runner
 from airflow_skew.model import InputError, Report
 from airflow_skew.model.stages import Signals, StageLimits
 from airflow_skew.model.text import Language
@@ -22,13 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("log", metavar="LOG_OR_APP_ID", help="an event log's path or URL, or an application's id")
     add_run_arguments(parser)
     add("--attempt", metavar="N", help="of the application (default: the latest)")
-    add(
+    add_pairs(
+        parser,
         "--tag",
-        action="append",
-        type=_tag,
-        default=[],
-        metavar="NAME=VALUE",
-        help="only the queries with this session setting or job property, such as task_id=load",
+        "only the queries with this session setting or job property, such as task_id=load",
     )
     add(
         "--gate",
@@ -51,7 +48,8 @@ def run(arguments: argparse.Namespace) -> int:
             "--diff prints a patch, so it cannot go with --json, --html or --mask-values"
         )
     limits = StageLimits(arguments.min_seconds_lost, dict(arguments.gate))
-    measured = read_given_run(arguments.log, arguments, arguments.attempt, dict(arguments.tag))
+    tags = {name.strip(): value.strip() for name, value in arguments.tag}
+    measured = read_given_run(arguments.log, arguments, arguments.attempt, tags)
     with closing(session_runner(arguments)) if arguments.name_keys else nullcontext() as runner:
         report = diagnose(
             measured,
@@ -88,13 +86,6 @@ def _code(text: str) -> str:
     if not os.path.exists(path := os.path.expanduser(text)):
         raise argparse.ArgumentTypeError(f"there is no file or folder {text!r}")
     return path
-
-
-def _tag(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name.strip() and equals):
-        raise argparse.ArgumentTypeError("write it as NAME=VALUE, such as task_id=load")
-    return name.strip(), value.strip()
 
 
 def _gate(text: str) -> tuple[str, float]:

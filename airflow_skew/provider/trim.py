@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from airflow_skew.model import KeyProfile, Report
 from airflow_skew.model.codec import decode, encode
+from airflow_skew.render.phrases import stages_by_loss
 
 # MySQL's BLOB, Airflow's smallest XCom column, holds 64 KB; the rest is room for its envelope.
 XCOM_BYTES = 60_000
@@ -35,9 +36,8 @@ def trim_for_history(report: Report) -> Report:
 
 def _worst_stages(count: int, report: Report) -> Report:
     """Stages that a finding points to always stay."""
-    ranked = sorted(report.stages, key=lambda stage: (-stage.seconds_lost, -stage.seconds))
     kept = {(finding.stage_id, finding.attempt) for finding in report.findings}
-    kept.update((stage.stage_id, stage.attempt) for stage in ranked[:count])
+    kept.update((stage.stage_id, stage.attempt) for stage in stages_by_loss(report)[:count])
     return replace(
         report, stages=tuple(s for s in report.stages if (s.stage_id, s.attempt) in kept)
     )

@@ -1,4 +1,4 @@
-"""The report page: which cards it has, and in what order."""
+"""The report page, with its cards and their order; and a scan's page, which holds many reports."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from airflow_skew.model import Finding, Fix, KeyProfile, Report, StageProfile
+from airflow_skew.model.fleet import Fleet
 from airflow_skew.model.report import status_of
 from airflow_skew.model.text import Language, Text
 from airflow_skew.render.html.page import fill
@@ -21,6 +22,7 @@ _KEY_CARDS = 40
 _LISTED_FINDINGS = 200
 _LISTED_STAGES = 100
 _TRENDS = 10
+_FLEET_REPORTS, _FLEET_ROWS = 100, 1000
 
 
 @dataclass(frozen=True)
@@ -128,3 +130,9 @@ def _healthy_cards(report: Report, cards: list[_Card]) -> list[_Card]:
     if not any(card.stage for card in cards) and (stage := telling_stage(report)):
         healthy.append(_Card(stage=stage))
     return healthy
+
+
+def fleet_page(fleet: Fleet, *, language: Language = "en") -> str:
+    """The ranking, and behind it each job's worst run."""
+    reports = [report_fragment(job.report, language) for job in fleet.jobs[:_FLEET_REPORTS]]
+    return fill("fleet.html", language, fleet=fleet, reports=reports, rows=_FLEET_ROWS)

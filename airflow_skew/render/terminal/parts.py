@@ -55,11 +55,6 @@ def bar(value: float, largest: float) -> str:
     return "█" * whole + ("▏▎▍▌▋▊▉"[part - 1] if part else "")
 
 
-def heads(names: Text, language: Language) -> list[str]:
-    """A table's header is translated whole, with | between its columns."""
-    return names.in_language(language).split("|")
-
-
 def table(
     rows: Sequence[Sequence[Cell] | Text], alignment: str, *, header: bool = True
 ) -> list[Line]:
