@@ -14,7 +14,7 @@ from sqlglot import TokenType, exp
 
 from airflow_skew.fixes.snippets import at_submission
 from airflow_skew.lint.source import Edit, SourceFile
-from airflow_skew.lint.sql import join_rewrites, query_rewrites
+from airflow_skew.lint.sql import rewrites
 from airflow_skew.lint.sql.context import (
     Distribution,
     StatementContext,
@@ -24,8 +24,8 @@ from airflow_skew.lint.sql.context import (
 )
 from airflow_skew.lint.sql.expressions import column_name, columns_in, is_placeholder, own_nodes
 from airflow_skew.lint.sql.joins import SkewedSide, SqlJoin, equates_columns, joins_of
-from airflow_skew.lint.sql.safety import may_rewrite, scopes_below
-from airflow_skew.lint.sql.scope import Relation, SelectScope
+from airflow_skew.lint.sql.safety import may_rewrite
+from airflow_skew.lint.sql.scope import Relation, SelectScope, scopes_below
 from airflow_skew.lint.sql.script import SqlScript
 from airflow_skew.lint.sql.tables import KnownTables
 from airflow_skew.lint.sql.templates import MaskedText
@@ -153,11 +153,11 @@ class _Select:
 
     def _total(self, fix: Fix) -> Sequence[Edit]:
         is_meant = fix.kind == "two_phase"
-        return query_rewrites.total_as_subquery(self.scope, self.context) if is_meant else ()
+        return rewrites.total_as_subquery(self.scope, self.context) if is_meant else ()
 
     def _rebalance(self, shuffle: Distribution, fix: Fix) -> Sequence[Edit]:
         is_meant = fix.kind == "rebalance"
-        return query_rewrites.rebalance(shuffle, self.scope, self.context) if is_meant else ()
+        return rewrites.rebalance(shuffle, self.scope, self.context) if is_meant else ()
 
     def _joins(self) -> Iterator[CodeSite]:
         # Tables listed with commas, and EXISTS, have their keys in WHERE among all the others.
@@ -197,10 +197,10 @@ class _Select:
         side = join and self._side(join, problem.join.side)
         values = [None if hot.kind == "null" else hot.value for hot in problem.values]
         if side and fix.kind == "route_around" and values in ([], [None]):
-            return join_rewrites.isolate_nulls(side, self.context)
+            return rewrites.isolate_nulls(side, self.context)
         if side and fix.kind == "salt" and values:
             factor = problem.values[0].factor
-            return join_rewrites.salt(side, values, self.operator.key_type, factor, self.context)
+            return rewrites.salt(side, values, self.operator.key_type, factor, self.context)
         return ()
 
     def _side(self, join: SqlJoin, planned: Side) -> SkewedSide | None:
@@ -230,8 +230,8 @@ class _Select:
             return ()
         if not self.operator.may_be(small, self._tables(*fitting)):
             return ()
-        hint = join_rewrites.broadcast_hint(fitting[0])
-        return query_rewrites.add_hint(hint, self.scope, self.context)
+        hint = rewrites.broadcast_hint(fitting[0])
+        return rewrites.add_hint(hint, self.scope, self.context)
 
     def _is_written_as_planned(self, join: SqlJoin) -> bool:
         return all(

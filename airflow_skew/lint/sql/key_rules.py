@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from sqlglot import exp
 
-from airflow_skew.lint.sql import join_rewrites, query_rewrites
+from airflow_skew.lint.sql import rewrites
 from airflow_skew.lint.sql.context import (
     Distribution,
     Rewrite,
@@ -103,7 +103,7 @@ def hot_key(scope: SelectScope, context: StatementContext) -> Iterator[Violation
     for shuffle in distributions_of(scope, context):
         effect = tr("{name} sends those rows to one task", name=shuffle.name)
         for key in _hot(context.keys(shuffle.key, scope)):
-            rewrite = Rewrite.of(_REBALANCE, query_rewrites.rebalance(shuffle, scope, context))
+            rewrite = Rewrite.of(_REBALANCE, rewrites.rebalance(shuffle, scope, context))
             yield _violation(shuffle.clause, key, effect, _REBALANCE, rewrite)
 
 
@@ -159,7 +159,7 @@ def _broadcast(side: SkewedSide, context: StatementContext) -> Rewrite | None:
     other = side.other
     if other is None or other.table is None or not (other.alias and side.join.can_broadcast(other)):
         return None
-    size, alias, hint = other.table.size, other.alias, join_rewrites.broadcast_hint(other)
+    size, alias, hint = other.table.size, other.alias, rewrites.broadcast_hint(other)
     if size is None or size > broadcast_limit():
         return None
     fix = Fix(
@@ -169,7 +169,7 @@ def _broadcast(side: SkewedSide, context: StatementContext) -> Rewrite | None:
         risk=tr("the driver must hold it as it grows"),
         sql=f"/*+ {hint} */",
     )
-    return Rewrite.of(fix, query_rewrites.add_hint(hint, side.join.scope, context))
+    return Rewrite.of(fix, rewrites.add_hint(hint, side.join.scope, context))
 
 
 def _spread(side: SkewedSide, key: TracedKey, context: StatementContext) -> Rewrite | None:
@@ -178,12 +178,12 @@ def _spread(side: SkewedSide, key: TracedKey, context: StatementContext) -> Rewr
     if not all(top.whole or top.kind == "null" for top in key.hot):
         return None  # masked, or cut short
     values = [None if top.kind == "null" else top.value for top in key.hot]
-    if values == [None] and (edits := join_rewrites.isolate_nulls(side, context)):
+    if values == [None] and (edits := rewrites.isolate_nulls(side, context)):
         return Rewrite(_ISOLATE, edits)
     rows = key.measured.profile.rows
     usual = usual_partition(rows * (1 - sum(top.share for top in key.hot)), context.partitions)
     factor = max(salt_factor(rows * key.hot[0].share, usual, context.partitions), 2)
-    spread = context.show(*join_rewrites.salt_columns(side))
+    spread = context.show(*rewrites.salt_columns(side))
     fix = Fix(
         "salt",
         title=tr("spread the hot rows over {factor} tasks with a second join key", factor=factor),
@@ -191,7 +191,7 @@ def _spread(side: SkewedSide, key: TracedKey, context: StatementContext) -> Rewr
         risk=tr("it helps only as far as {spread} vary", spread=spread),
     )
     spark_type = key.measured.profile.types[0]
-    return Rewrite.of(fix, join_rewrites.salt(side, values, spark_type, factor, context))
+    return Rewrite.of(fix, rewrites.salt(side, values, spark_type, factor, context))
 
 
 def _violation(
@@ -249,7 +249,7 @@ def few_keys(scope: SelectScope, context: StatementContext) -> Iterator[Violatio
             name=shuffle.name,
             partitions=shuffle.partitions,
         )
-        rewrite = Rewrite.of(_REBALANCE, query_rewrites.rebalance(shuffle, scope, context))
+        rewrite = Rewrite.of(_REBALANCE, rewrites.rebalance(shuffle, scope, context))
         yield Violation(shuffle.clause, "warning", summary, _REBALANCE, rewrite, key, (effect,))
 
 
@@ -319,7 +319,7 @@ def single_partition(scope: SelectScope, context: StatementContext) -> Iterator[
             "critical" if rows and rows >= _TOO_MANY_ROWS else "warning",
             summary,
             _SCALAR_SUBQUERY if is_total else _PARTITION,
-            Rewrite.of(_SCALAR_SUBQUERY, query_rewrites.total_as_subquery(scope, context)),
+            Rewrite.of(_SCALAR_SUBQUERY, rewrites.total_as_subquery(scope, context)),
             evidence=evidence,
         )
 

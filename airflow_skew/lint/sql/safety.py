@@ -14,7 +14,7 @@ from sqlglot import TokenType, exp
 from airflow_skew.lint.source import Span
 from airflow_skew.lint.sql.context import StatementContext
 from airflow_skew.lint.sql.expressions import clauses_of
-from airflow_skew.lint.sql.scope import SelectScope
+from airflow_skew.lint.sql.scope import SelectScope, scopes_below
 from airflow_skew.lint.sql.statement import Statement
 from airflow_skew.lint.sql.templates import PLACEHOLDER
 
@@ -104,16 +104,6 @@ def may_rewrite(context: StatementContext) -> bool:
         and _is_listed(statement, by_select)
         for statement in {context.statement, *(scope.statement for scope in scopes)}
     )
-
-
-def scopes_below(*scopes: SelectScope) -> set[SelectScope]:
-    """These, and all that they read."""
-    seen, pending = set(scopes), list(scopes)
-    while pending:
-        below = {branch for source in pending.pop().sources for branch in source.branches} - seen
-        seen |= below
-        pending += below
-    return seen
 
 
 def calls_in(statement: Statement, span: Span) -> Iterator[tuple[int, str]]:
@@ -206,18 +196,3 @@ def _has_no_ties(scope: SelectScope | None) -> bool:
         item.find(exp.UDTF, exp.Inline, exp.Anonymous) for item in items
     )
     return scope.groups and one_row_a_group and ordered >= set(scope.group_key)
-
-
-def is_qualified(node: exp.Expr) -> bool:
-    return isinstance(node, exp.Column) and bool(node.table) and not node.db
-
-
-def is_whole_query(scope: SelectScope) -> bool:
-    """Whether its rows are the statement's result, which no other query reads."""
-    parent = scope.select.parent
-    is_table = isinstance(parent, exp.Create) and parent.kind == "TABLE"
-    return parent is None or is_table or isinstance(parent, exp.Insert)
-
-
-def has_comment(text: str) -> bool:
-    return any(mark in text for mark in ("--", "/*", "{#"))

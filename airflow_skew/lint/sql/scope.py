@@ -194,6 +194,16 @@ def find_column(name: str, sources: Sequence[Relation]) -> Relation | None:
     return None
 
 
+def scopes_below(*scopes: SelectScope) -> set[SelectScope]:
+    """These, and all that they read."""
+    seen, pending = set(scopes), list(scopes)
+    while pending:
+        below = {branch for source in pending.pop().sources for branch in source.branches} - seen
+        seen |= below
+        pending += below
+    return seen
+
+
 def _tests_for_null(condition: exp.Expr) -> bool:
     tests = condition.find_all(exp.Is, exp.Coalesce)
     return any(not isinstance(test.parent, exp.Not) for test in tests)
