@@ -15,18 +15,20 @@ from sqlglot import TokenType, exp
 from airflow_skew.fixes.snippets import at_submission
 from airflow_skew.lint.source import Edit, SourceFile
 from airflow_skew.lint.sql import rewrites
-from airflow_skew.lint.sql.context import (
-    Distribution,
-    StatementContext,
-    distributions_of,
-    read_statements,
-    windows_by_key,
-)
+from airflow_skew.lint.sql.context import StatementContext, read_statements
 from airflow_skew.lint.sql.expressions import column_name, columns_in, is_placeholder, own_nodes
-from airflow_skew.lint.sql.joins import SkewedSide, SqlJoin, equates_columns, joins_of
 from airflow_skew.lint.sql.safety import may_rewrite
 from airflow_skew.lint.sql.scope import Relation, SelectScope, scopes_below
 from airflow_skew.lint.sql.script import SqlScript
+from airflow_skew.lint.sql.shuffles import (
+    Distribution,
+    SkewedSide,
+    SqlJoin,
+    distributions_of,
+    equates_columns,
+    joins_of,
+    windows_by_key,
+)
 from airflow_skew.lint.sql.tables import KnownTables
 from airflow_skew.lint.sql.templates import MaskedText
 from airflow_skew.model import Fix

@@ -10,22 +10,21 @@ from datetime import UTC, datetime
 from sqlglot import exp
 
 from airflow_skew.lint.sql import rewrites
-from airflow_skew.lint.sql.context import (
-    Distribution,
-    Rewrite,
-    StatementContext,
-    Violation,
-    distributions_of,
-    shuffled_windows,
-)
+from airflow_skew.lint.sql.context import Rewrite, StatementContext, Violation
 from airflow_skew.lint.sql.expressions import (
     column_names,
     is_constant,
     pins_of,
 )
-from airflow_skew.lint.sql.joins import SkewedSide, joins_of
 from airflow_skew.lint.sql.keys import TracedKey, trace
 from airflow_skew.lint.sql.scope import SelectScope
+from airflow_skew.lint.sql.shuffles import (
+    Distribution,
+    SkewedSide,
+    distributions_of,
+    joins_of,
+    shuffled_windows,
+)
 from airflow_skew.lint.sql.tables import KeyHistory
 from airflow_skew.model import Fix
 from airflow_skew.model.findings import Severity

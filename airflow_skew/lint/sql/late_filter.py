@@ -15,9 +15,9 @@ from airflow_skew.lint.sql.expressions import (
     is_volatile,
     pinned_by,
 )
-from airflow_skew.lint.sql.joins import SqlJoin, joins_of
 from airflow_skew.lint.sql.rewrites import join_first
 from airflow_skew.lint.sql.scope import SelectScope
+from airflow_skew.lint.sql.shuffles import SqlJoin, joins_of
 from airflow_skew.model import Fix
 from airflow_skew.model.text import Text, tr
 from airflow_skew.spark.joins import Side

@@ -13,7 +13,7 @@ from typing import TypeVar
 from sqlglot import TokenType, exp
 
 from airflow_skew.lint.source import Edit, Span
-from airflow_skew.lint.sql.context import Distribution, StatementContext
+from airflow_skew.lint.sql.context import StatementContext
 from airflow_skew.lint.sql.expressions import (
     clauses_of,
     column_name,
@@ -22,9 +22,9 @@ from airflow_skew.lint.sql.expressions import (
     is_placeholder,
     pins_of,
 )
-from airflow_skew.lint.sql.joins import SkewedSide, SqlJoin, joins_of
 from airflow_skew.lint.sql.safety import GENERATORS, ROW_FUNCTIONS, calls_in, depends_on_ties
 from airflow_skew.lint.sql.scope import Relation, SelectScope, scopes_below
+from airflow_skew.lint.sql.shuffles import Distribution, SkewedSide, SqlJoin, joins_of
 from airflow_skew.model.values import Value
 from airflow_skew.spark.quoting import PLAIN_NAME, quote_if_needed, quote_name, sql_literal
 from airflow_skew.spark.versions import FALSE_JOIN_SKIPPED_SINCE, REBALANCE_SINCE

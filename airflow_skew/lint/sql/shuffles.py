@@ -1,4 +1,4 @@
-"""The joins of a SELECT, their keys, and whether Spark shuffles them."""
+"""Where a SELECT shuffles, and on which keys: its joins, DISTRIBUTE BY and windows."""
 
 from __future__ import annotations
 
@@ -11,14 +11,22 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from airflow_skew.lint.sql.context import StatementContext
-from airflow_skew.lint.sql.expressions import columns_in, conjuncts, replaced
+from airflow_skew.lint.sql.expressions import (
+    columns_in,
+    conjuncts,
+    is_constant,
+    is_placeholder,
+    replaced,
+)
 from airflow_skew.lint.sql.keys import TracedKey, not_null, trace
 from airflow_skew.lint.sql.scope import Relation, SelectScope, find_column
 from airflow_skew.spark.joins import SIDES, Side, can_broadcast, keeps_unmatched
-from airflow_skew.spark.settings import BROADCAST
+from airflow_skew.spark.settings import BROADCAST, WINDOW_GROUP_LIMIT, default_of
+from airflow_skew.spark.versions import WINDOW_GROUP_LIMIT_SINCE
 
 _BROADCAST_HINTS = ("BROADCAST", "BROADCASTJOIN", "MAPJOIN")
 _SHUFFLE_HINTS = ("MERGE", "MERGEJOIN", "SHUFFLE_MERGE", "SHUFFLE_HASH")
+_RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank)
 
 
 class KeyPair(NamedTuple):
@@ -189,3 +197,87 @@ def _is_hinted_small(source: Relation, scope: SelectScope) -> bool:
 def _hinted(scope: SelectScope, names: tuple[str, ...]) -> set[str]:
     calls = (call for call in scope.hints if call.name.upper() in names)
     return {table.name.lower() for call in calls for table in call.expressions}
+
+
+class Distribution(NamedTuple):
+    clause: exp.Expr
+    name: str
+    key: list[exp.Expr]
+    partitions: int
+
+
+def distributions_of(scope: SelectScope, context: StatementContext) -> Iterator[Distribution]:
+    """Grouped or limited rows are left out: there are few of them, or they are spread anew."""
+    if scope.groups or scope.select.args.get("limit"):
+        return
+    for kind in ("distribute", "cluster"):
+        if clause := scope.select.args.get(kind):
+            parts = [p.this if isinstance(p, exp.Ordered) else p for p in clause.expressions]
+            key = list(map(scope.selected, parts))
+            yield Distribution(clause, f"{kind.upper()} BY", key, context.partitions)
+    for call in scope.hints:
+        if isinstance(call, exp.Anonymous) and call.name.upper() == "REPARTITION":
+            key = [scope.selected(part) for part in call.expressions if not part.is_int]
+            counts = [part.to_py() for part in call.expressions if part.is_int]
+            if key:
+                yield Distribution(call, "REPARTITION", key, (*counts, context.partitions)[0])
+
+
+def shuffled_windows(
+    scope: SelectScope, context: StatementContext
+) -> Iterator[tuple[exp.Window, list[exp.Expr]]]:
+    """The first window on each key, with the key."""
+    for key, windows in windows_by_key(scope).items():
+        if not _is_cut_before_shuffle(windows, scope, context):
+            yield windows[0], list(key)
+
+
+def windows_by_key(scope: SelectScope) -> dict[tuple[exp.Expr, ...], list[exp.Window]]:
+    by_key: dict[tuple[exp.Expr, ...], list[exp.Window]] = {}
+    for window in scope.windows:
+        parts = (p for p in _partition_by(window, scope) if not is_constant(p) or _is_templated(p))
+        by_key.setdefault(tuple(parts), []).append(window)
+    return by_key
+
+
+def _is_templated(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Column) and is_placeholder(node)
+
+
+def _partition_by(window: exp.Window, scope: SelectScope) -> list[exp.Expr]:
+    named = {w.name.lower(): w for w in scope.select.args.get("windows") or ()}
+    while not window.args.get("partition_by") and window.alias.lower() in named:
+        window = named.pop(window.alias.lower())
+    return window.args.get("partition_by") or []
+
+
+def _is_cut_before_shuffle(
+    windows: list[exp.Window], scope: SelectScope, context: StatementContext
+) -> bool:
+    """From 3.5, Spark drops the rows that cannot be in a top N before it shuffles them."""
+    only_ranks = all(isinstance(window.this, _RANKS) for window in windows)
+    if not only_ranks or context.settings.version < WINDOW_GROUP_LIMIT_SINCE:
+        return False
+    names = {name for name, item in scope.projections.items() if any(item is w for w in windows)}
+    readers = [reader.filters_on(source) for reader, source in context.readers.get(scope, ())]
+    if qualify := scope.select.args.get("qualify"):
+        readers = [conjuncts(qualify)]
+    return bool(readers) and all(
+        any(_is_top_n(condition, names) for condition in conditions) for conditions in readers
+    )
+
+
+def _is_top_n(condition: exp.Expr, names: set[str]) -> bool:
+    if isinstance(condition, exp.Between):
+        options = [(condition.this, condition.args["high"])]
+    else:
+        forwards = [(condition.this, condition.expression)]
+        backwards = [(condition.expression, condition.this)]
+        options = forwards * isinstance(condition, (exp.EQ, exp.LT, exp.LTE))
+        options += backwards * isinstance(condition, (exp.EQ, exp.GT, exp.GTE))
+    most = default_of(WINDOW_GROUP_LIMIT)
+    return any(
+        (isinstance(rank, exp.Window) or rank.name.lower() in names)
+        and (is_placeholder(limit) or (limit.is_int and limit.to_py() <= most))
+        for rank, limit in options
+    )
