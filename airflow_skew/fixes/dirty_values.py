@@ -78,7 +78,7 @@ def one_row_a_key(problem: Problem, join: JoinStep) -> Fix | None:
     )
 
 
-def normalise(problem: Problem) -> Fix | None:
+def normalise(problem: Problem) -> Fix:
     expression, written = f"lower(trim({problem.key}))", Snippet()
     if len(problem.data.keys) == 1:
         pyspark = f'result = df.withColumn("clean_key", F.expr({python(expression)}))'

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from airflow_skew.fixes.problem import Problem
-from airflow_skew.fixes.savings import hashed_pieces, hot_readers, saving
+from airflow_skew.fixes.savings import hashed_pieces, saving, saving_in_pieces
 from airflow_skew.fixes.snippets import (
     IMPORT_FUNCTIONS,
     Snippet,
@@ -66,9 +66,7 @@ def rebalance(problem: Problem) -> Fix | None:
         conf=conf,
         pyspark=problem.pyspark(python_settings(conf), _python_rebalance(problem)),
         sql=lines(sql_settings(conf), problem.sql(hinted(problem, f"REBALANCE({problem.key})"))),
-        seconds_saved=saving(
-            problem, min((problem.largest_bytes or 0) / size, hot_readers(problem))
-        ),
+        seconds_saved=saving_in_pieces(problem, size),
     )
 
 

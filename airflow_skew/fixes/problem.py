@@ -7,12 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from airflow_skew.fixes.join_step import JoinStep
-from airflow_skew.fixes.snippets import (
-    InputRows,
-    columns_in,
-    lines,
-    sql_head,
-)
+from airflow_skew.fixes.snippets import InputRows, columns_in, lines, sql_head
 from airflow_skew.model import Finding, KeyProfile, Report, StageProfile
 from airflow_skew.model.keys import JoinProfile, TopValue
 from airflow_skew.model.stages import Place, StageInput

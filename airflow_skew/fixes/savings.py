@@ -73,6 +73,11 @@ def saving_in_place(problem: Problem, *, shuffles: int = 0, passes: int = 0) -> 
     return saving(problem, hot_readers(problem), shuffles=shuffles, passes=passes)
 
 
+def saving_in_pieces(problem: Problem, size: int) -> float | None:
+    """For a fix that cuts the hot partition by size, but never within one map task's output."""
+    return saving(problem, min((problem.largest_bytes or 0) / size, hot_readers(problem)))
+
+
 def saving_unshuffled(problem: Problem, broadcast_bytes: int = 0) -> float | None:
     """For a fix that leaves all the rows there."""
     tasks, pieces = readers(problem), hot_readers(problem)

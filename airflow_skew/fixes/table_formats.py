@@ -11,7 +11,7 @@ from airflow_skew.fixes import joins
 from airflow_skew.fixes.join_step import JoinStep
 from airflow_skew.fixes.partitions import round_size
 from airflow_skew.fixes.problem import Problem
-from airflow_skew.fixes.savings import hot_readers, saving, saving_unshuffled
+from airflow_skew.fixes.savings import saving, saving_in_pieces, saving_unshuffled
 from airflow_skew.fixes.snippets import conf_fix, is_table, python
 from airflow_skew.model import Fix
 from airflow_skew.model.text import show_bytes, tr
@@ -41,7 +41,7 @@ def smaller_iceberg_tasks(problem: Problem) -> Fix | None:
             "that task by Iceberg's size, not by Spark's."
         ),
         _MORE_FILES,
-        _saving_in_pieces(problem, size),
+        saving_in_pieces(problem, size),
     )
 
 
@@ -83,7 +83,7 @@ def optimize_write(problem: Problem) -> Fix:
             "Rows stay grouped by the table's partitions, but a large one is written by many tasks."
         ),
         tr("It needs Delta 3.1. A hot partition of the table gets more, smaller files."),
-        _saving_in_pieces(problem, size),
+        saving_in_pieces(problem, size),
     )
     if is_merge or not problem.by_user:
         return fix
@@ -170,7 +170,3 @@ def _piece(problem: Problem) -> int:
         return _LARGEST_PIECE
     pieces = max(problem.cores, _FEWEST_PIECES)
     return min(round_size(problem.largest_bytes / pieces), _LARGEST_PIECE)
-
-
-def _saving_in_pieces(problem: Problem, size: int) -> float | None:
-    return saving(problem, min((problem.largest_bytes or 0) / size, hot_readers(problem)))
