@@ -16,10 +16,9 @@ from airflow_skew.model import Fix
 from airflow_skew.patches.dataflow import Dataflow, keywords, receiver, text_of
 from airflow_skew.patches.matching import Change, SkewedOperator
 from airflow_skew.patches.python_safety import (
-    affected,
     downstream,
-    is_listed,
     library_call,
+    may_change,
     tables_read,
     upstream,
 )
@@ -40,7 +39,7 @@ def rewrite_call(flow: Dataflow, call: ast.Call, operator: SkewedOperator, fix: 
         return []
     if name == "over":
         edits = _window(flow, call, operator) if fix.kind == "two_phase" else []
-    elif is_listed(flow, affected(flow, call, with_inputs=fix.kind in _STRATEGIES)):
+    elif may_change(flow, call, with_inputs=fix.kind in _STRATEGIES):
         edit = {"join": _join, "repartition": _repartition}.get(name)
         edits = edit(flow, call, operator, fix) if edit else []
     return [(flow.file_of(call), edit) for edit in edits]
@@ -137,7 +136,7 @@ def _without_repartition(flow: Dataflow, rows: ast.expr, join: ast.Call) -> list
     if len(calls) != 1 or flow.file_of(calls[0]) is not flow.file_of(join):
         return []
     [call], source = calls, receiver(calls[0])
-    if source is None or not is_listed(flow, affected(flow, call, with_inputs=False)):
+    if source is None or not may_change(flow, call, with_inputs=False):
         return []
     span = Span(flow.span(source).end, flow.span(call).end)
     gap = flow.file_of(call).text[span.start : _name_span(flow, call).start]
@@ -191,10 +190,9 @@ def _window(flow: Dataflow, over: ast.Call, operator: SkewedOperator) -> list[Ed
     whole = Span(_name_span(flow, chain[0]).start, flow.span(chain[-1]).end)
     if not all(name and sql and named.count(name.lower()) == 1 for name, sql in calls.items()):
         return []
-    reached = affected(flow, chain[0], with_inputs=True)
     if "#" in flow.file_of(over).text[whole.start : whole.end] or _names_a_frame(flow, chain[-1]):
         return []
-    if not is_listed(flow, reached, [*functions, *steps]):
+    if not may_change(flow, chain[0], with_inputs=True, checked=[*functions, *steps]):
         return []
     if values := _hot_keys(operator.problem, spec["by"]):
         spec["hot_keys"] = [hot.value for hot in values]

@@ -78,23 +78,23 @@ def downstream(flow: Dataflow, node: ast.AST) -> set[ast.AST]:
     return reachable([node], step)
 
 
-def affected(flow: Dataflow, node: ast.AST, *, with_inputs: bool) -> set[ast.AST]:
-    """The code that a change at the node can reach. A hint leaves its inputs as they were."""
-    related = upstream(flow, *downstream(flow, node))
-    if not with_inputs:
-        return related - upstream(flow, node) | downstream(flow, node)
-    if any(flow.called(each) in ("sql", "table") for each in related):  # it may read a view
-        makers = flow.calls(*VIEW_MAKERS) + [c for c in flow.calls("sql") if _makes_view(flow, c)]
-        related |= upstream(flow, *flow.in_same_job(node, makers))
-    return related
-
-
-def is_listed(
-    flow: Dataflow, nodes: Collection[ast.AST], checked: Collection[ast.AST] = ()
+def may_change(
+    flow: Dataflow, node: ast.AST, *, with_inputs: bool, checked: Collection[ast.AST] = ()
 ) -> bool:
-    """`checked` are calls that are known to be safe otherwise."""
-    calls = (node for node in nodes if isinstance(node, ast.Call) and node not in checked)
-    uses_rdd = any(isinstance(node, ast.Attribute) and node.attr == "rdd" for node in nodes)
+    """Whether all the code that a change at the node can reach is listed.
+
+    :param with_inputs: False for a change that leaves its inputs as they were, as a hint does.
+    :param checked: calls that are known to be safe otherwise.
+    """
+    later = downstream(flow, node)
+    reached = upstream(flow, *later)
+    if not with_inputs:
+        reached = reached - upstream(flow, node) | later
+    elif any(flow.called(each) in ("sql", "table") for each in reached):  # it may read a view
+        makers = flow.calls(*VIEW_MAKERS) + [c for c in flow.calls("sql") if _makes_view(flow, c)]
+        reached |= upstream(flow, *flow.in_same_job(node, makers))
+    calls = (each for each in reached if isinstance(each, ast.Call) and each not in checked)
+    uses_rdd = any(isinstance(each, ast.Attribute) and each.attr == "rdd" for each in reached)
     return not uses_rdd and all(_is_listed_call(flow, call) for call in calls)
 
 

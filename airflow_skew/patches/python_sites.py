@@ -17,9 +17,8 @@ from airflow_skew.patches.matching import Change, CodeSite, SkewedOperator, colu
 from airflow_skew.patches.python_edits import join_arguments, rewrite_call, set_conf, window_steps
 from airflow_skew.patches.python_safety import (
     VIEW_MAKERS,
-    affected,
-    is_listed,
     library_call,
+    may_change,
     tables_read,
     upstream,
 )
@@ -79,8 +78,8 @@ class PythonCode:
 
     def _configure(self, call: ast.Call, conf: Mapping[str, str]) -> Change:
         function = receiver(call) if self._flow.called(call) == "over" else None
-        reached = affected(self._flow, call, with_inputs=True)
-        is_safe = is_listed(self._flow, reached, [function] if function else [])
+        checked = [function] if function else []
+        is_safe = may_change(self._flow, call, with_inputs=True, checked=checked)
         return set_conf(self._flow, call, conf) if is_safe else []
 
     def _calls_at(self, call_site: str) -> list[ast.Call]:
@@ -237,7 +236,6 @@ class _SqlString(SqlFile):
         return change
 
     def _is_safe(self) -> bool:
-        if self.flow.called(self.call) != "sql":
+        if not self.is_whole or self.flow.called(self.call) != "sql":
             return self.is_whole
-        reached = affected(self.flow, self.call, with_inputs=True)
-        return self.is_whole and is_listed(self.flow, reached, [self.call])
+        return may_change(self.flow, self.call, with_inputs=True, checked=[self.call])

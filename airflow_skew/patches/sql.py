@@ -16,7 +16,13 @@ from airflow_skew.fixes.snippets import at_submission
 from airflow_skew.lint.source import Edit, SourceFile
 from airflow_skew.lint.sql import rewrites
 from airflow_skew.lint.sql.context import StatementContext, read_statements
-from airflow_skew.lint.sql.expressions import column_name, columns_in, is_placeholder, own_nodes
+from airflow_skew.lint.sql.expressions import (
+    column_name,
+    column_names,
+    columns_in,
+    is_placeholder,
+    own_nodes,
+)
 from airflow_skew.lint.sql.safety import may_rewrite
 from airflow_skew.lint.sql.scope import Relation, SelectScope, scopes_below
 from airflow_skew.lint.sql.script import SqlScript
@@ -33,7 +39,7 @@ from airflow_skew.lint.sql.tables import KnownTables
 from airflow_skew.lint.sql.templates import MaskedText
 from airflow_skew.model import Fix
 from airflow_skew.patches.matching import Change, CodeSite, SkewedOperator, overlap, short_name
-from airflow_skew.spark.joins import SIDES, Side, can_broadcast
+from airflow_skew.spark.joins import SIDES, Side
 from airflow_skew.spark.versions import Version
 
 _Rewriter = Callable[[Fix], Sequence[Edit]]
@@ -135,7 +141,7 @@ class _Select:
         return CodeSite(
             self.context.file,
             self.context.statement.offset_of(node),
-            _names(*parts) if is_spelt else None,
+            column_names(*parts) if is_spelt else None,
             self._tables(*(sources or self.scope.sources)),
             rewrite=rewrite,
             configure=configure,
@@ -164,7 +170,7 @@ class _Select:
     def _joins(self) -> Iterator[CodeSite]:
         # Tables listed with commas, and EXISTS, have their keys in WHERE among all the others.
         equalities = filter(equates_columns, self.scope.where)
-        in_where = [test for test in equalities if _names(test) <= self.operator.keys]
+        in_where = [test for test in equalities if column_names(test) <= self.operator.keys]
         if in_where:
             yield self._site(in_where[0], in_where, partial(self._rewrite_join, None, in_where))
         for join in joins_of(self.scope):
@@ -196,21 +202,16 @@ class _Select:
             return ()
         if fix.kind == "broadcast":
             return self._broadcast(join, key, problem.join.other_side)
-        side = join and self._side(join, problem.join.side)
+        if not (join and len(join.pairs) == 1 and self._has_planned_key(join, problem.join.side)):
+            return ()
+        side = SkewedSide(join, problem.join.side, join.pairs[0])
         values = [None if hot.kind == "null" else hot.value for hot in problem.values]
-        if side and fix.kind == "route_around" and values in ([], [None]):
+        if fix.kind == "route_around" and values in ([], [None]):
             return rewrites.isolate_nulls(side, self.context)
-        if side and fix.kind == "salt" and values:
+        if fix.kind == "salt" and values:
             factor = problem.values[0].factor
             return rewrites.salt(side, values, self.operator.key_type, factor, self.context)
         return ()
-
-    def _side(self, join: SqlJoin, planned: Side) -> SkewedSide | None:
-        """Spark keeps the sides of a written join, so the keys must agree."""
-        if len(join.pairs) != 1:
-            return None
-        side = SkewedSide(join, planned, join.pairs[0])
-        return side if _names(side.own_key) == self.operator.keys_of(planned) else None
 
     def _broadcast(
         self, join: SqlJoin | None, key: Sequence[exp.Expr], small: Side
@@ -221,29 +222,24 @@ class _Select:
         fitting = [entry for entry in entries if self._tables(entry) == planned]
         if len(fitting) != 1 and join:  # a view, a path, or one table on both sides
             entry = join.right if small == "right" else join.left
-            fitting = [entry] if entry and self._is_written_as_planned(join) else []
+            is_as_planned = all(self._has_planned_key(join, side) for side in SIDES)
+            fitting = [entry] if entry and is_as_planned else []
         elif len(fitting) != 1:  # one table under two aliases
             owners = {self.scope.owner(c) for c in columns_in(*key) if column_name(c) in keys}
             fitting = [entry for entry in fitting if entry in owners]
         if len(fitting) != 1 or not fitting[0].alias:
             return ()
-        written: Side = "right" if join and fitting[0] is join.right else "left"
-        if join and not can_broadcast(join.right.how, written):
+        if join and not join.can_broadcast(fitting[0]):
             return ()
         if not self.operator.may_be(small, self._tables(*fitting)):
             return ()
         hint = rewrites.broadcast_hint(fitting[0])
         return rewrites.add_hint(hint, self.scope, self.context)
 
-    def _is_written_as_planned(self, join: SqlJoin) -> bool:
-        return all(
-            _names(*(pair.seen_from(side)[0] for pair in join.pairs)) == self.operator.keys_of(side)
-            for side in SIDES
-        )
-
-
-def _names(*nodes: exp.Expr) -> frozenset[str]:
-    return frozenset(map(column_name, columns_in(*nodes)))
+    def _has_planned_key(self, join: SqlJoin, side: Side) -> bool:
+        """Spark keeps the sides of a written join, so the keys must agree."""
+        written = column_names(*(pair.seen_from(side)[0] for pair in join.pairs))
+        return written == self.operator.keys_of(side)
 
 
 def _functions(calls: Iterable[exp.Expr]) -> frozenset[str]:

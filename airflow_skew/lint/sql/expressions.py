@@ -85,8 +85,8 @@ def column_name(column: exp.Column) -> str:
     return column.name.lower()
 
 
-def column_names(*nodes: exp.Expr) -> set[str]:
-    return set(map(column_name, columns_in(*nodes)))
+def column_names(*nodes: exp.Expr) -> frozenset[str]:
+    return frozenset(map(column_name, columns_in(*nodes)))
 
 
 def clauses_of(node: exp.Expr) -> set[str]:

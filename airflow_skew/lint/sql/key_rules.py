@@ -11,11 +11,7 @@ from sqlglot import exp
 
 from airflow_skew.lint.sql import rewrites
 from airflow_skew.lint.sql.context import Rewrite, StatementContext, Violation
-from airflow_skew.lint.sql.expressions import (
-    column_names,
-    is_constant,
-    pins_of,
-)
+from airflow_skew.lint.sql.expressions import column_names, is_constant, pins_of
 from airflow_skew.lint.sql.keys import TracedKey, trace
 from airflow_skew.lint.sql.scope import SelectScope
 from airflow_skew.lint.sql.shuffles import (

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
-from airflow_skew.lint.sql.expressions import column_name, columns_in
+from airflow_skew.lint.sql.expressions import column_name, column_names, columns_in
 from airflow_skew.lint.sql.statement import SPARK
 from airflow_skew.model import KeyProfile
 from airflow_skew.model.identity import undated
@@ -60,7 +60,7 @@ class KnownTables:
                     _normal(profile.source), ProfiledTable(profile.source)
                 )
                 table.keys[frozenset(key)] = KeyHistory(profile, at, key)
-                table.columns.update(map(column_name, columns_in(*key)))
+                table.columns.update(column_names(*key))
 
     def find(self, name: str) -> ProfiledTable:
         """A database that is missing or templated matches when only one table would."""
