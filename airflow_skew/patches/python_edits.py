@@ -342,7 +342,8 @@ def _set_before(flow: Dataflow, call: ast.Call, conf: Mapping[str, str]) -> Edit
 def _import(flow: Dataflow, call: ast.Call, name: str) -> list[Edit]:
     """After the imports that open the file, or else before its first statement."""
     file, body = flow.file_of(call), flow.module_of(call).body
-    if opening := list(takewhile(_is_import_or_text, body)):
+    above = (statement for statement in body if (statement.end_lineno or 0) < call.lineno)
+    if opening := list(takewhile(_is_import_or_text, above)):
         line = (opening[-1].end_lineno or 0) + 1
     else:
         line = min(node.lineno for node in (body[0], *getattr(body[0], "decorator_list", ())))

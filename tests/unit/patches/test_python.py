@@ -198,3 +198,10 @@ def test_a_binary_value_is_left_for_the_remedy_to_find():
 def test_a_value_of_one_column_is_not_given_for_a_key_of_two(report, code, kind):
     """The remedy would refuse it, and the job would fail."""
     assert "hot_keys" not in located(report, TABLES + code)[1][kind]
+
+
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_a_remedy_is_imported_before_a_call_on_the_imports_own_line(end, tmp_path):
+    code = f"import os\nfrom lib import *; {JOINED}{end}"
+    after = applied(located(join(), code)[1]["salt"], tmp_path, code)
+    assert after.index("import skew_join") < after.index("transform(skew_join")
