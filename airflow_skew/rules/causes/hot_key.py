@@ -16,7 +16,7 @@ from airflow_skew.rules.stage_stats import StageStats
 from airflow_skew.stages.plans.nodes import is_cache
 from airflow_skew.stages.plans.stage_plan import StagePlan
 
-_HOT_RECORDS, _HOT_BYTES = 5_000, 128 * 1024
+HOT_RECORDS, _HOT_BYTES = 5_000, 128 * 1024
 _COSTLY_RECORDS = 30  # fewer differ threefold by chance
 
 
@@ -43,13 +43,13 @@ def _late_broadcast(stats: StageStats) -> Iterator[Text]:
 
 
 def _hot_tasks(stats: StageStats) -> list[int]:
-    samples = ((stats.records, _HOT_RECORDS), (stats.bytes, _HOT_BYTES))
+    samples = ((stats.records, HOT_RECORDS), (stats.bytes, _HOT_BYTES))
     whole = stats.plan.first_attempt.planned_tasks
     if stats.records.count < min(whole, ENOUGH_TASKS) and not stats.read_everything:
         # A retry, or a stage that failed early, has too few tasks to compare with each other.
         bar = unfair_share(stats.written("records"), whole, 3)
         partial = bar > 0 and (stats.unfinished or stats.stage.attempt > 0)
-        return stats.records.at_least(max(bar, _HOT_RECORDS)) if partial else []
+        return stats.records.at_least(max(bar, HOT_RECORDS)) if partial else []
     if stats.is_coalesced and not stats.was_split and not stats.unfinished:
         found = (heavy_tasks(stats, sample, floor) for sample, floor in samples)
         return next(filter(None, found), None) or task_of_huge_rows(stats, _HOT_BYTES)
@@ -64,8 +64,8 @@ def _costly_tasks(stats: StageStats) -> list[int]:
     records = stats.records
     if records.count < ENOUGH_TASKS:
         return []
-    if stats.is_costly and records.max >= _HOT_RECORDS:
-        heavy = records.at_least(max(3 * records.typical_busy, _HOT_RECORDS))
+    if stats.is_costly and records.max >= HOT_RECORDS:
+        heavy = records.at_least(max(3 * records.typical_busy, HOT_RECORDS))
     else:
         heavy = [] if stats.straggler is None else records.outliers(_COSTLY_RECORDS)
     return heavy if stats.durations.largest in heavy else []
@@ -74,13 +74,13 @@ def _costly_tasks(stats: StageStats) -> list[int]:
 def _in_buckets(stats: StageStats) -> Diagnosis | None:
     """With no shuffle, a task reads the bucket or the cached partition that its keys are in."""
     read, sizes = stats.compared(stats.tasks.input_records), stats.compared(stats.tasks.input_bytes)
-    if read.count < 2 or (read.max < _HOT_RECORDS and sizes.max < _HOT_BYTES):
+    if read.count < 2 or (read.max < HOT_RECORDS and sizes.max < _HOT_BYTES):
         return None
     plans = list(stats.plan.bucketed_scans())
     if any(plan.bucketed and is_cache(plan.bucketed.node) for plan in plans):
         hot = sizes.outliers(_HOT_BYTES)  # a cache counts batches of rows as its records
     else:
-        hot = read.outliers(_HOT_RECORDS) if read.typical_busy else read.at_least(_HOT_RECORDS)
+        hot = read.outliers(HOT_RECORDS) if read.typical_busy else read.at_least(HOT_RECORDS)
     if not plans or not hot:
         return None
 

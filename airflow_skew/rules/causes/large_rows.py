@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from airflow_skew.model.text import show_bytes, tr
 from airflow_skew.rules.cause import Diagnosis, StageCause
+from airflow_skew.rules.causes.hot_key import HOT_RECORDS
 from airflow_skew.rules.coalescing import ENOUGH_TASKS
 from airflow_skew.rules.sample import Sample
 from airflow_skew.rules.stage_stats import StageStats
@@ -14,7 +15,6 @@ from airflow_skew.stages.plans import nodes
 
 _TIMES_WIDER = 4
 _WIDE_ROW = 64  # bytes. Narrower rows differ in how they compress, or in being cached on disk.
-_HOT_RECORDS = 5_000
 _LARGE_INPUT = 32 * MB
 
 
@@ -34,7 +34,7 @@ def _in_shuffle(stats: StageStats) -> Diagnosis | None:
         heavy = [
             p for p in heavy if sizes.column[p] >= KB * records.column[p] or p in stats.slow_tasks
         ]
-    elif heavy and records.outliers(_HOT_RECORDS):
+    elif heavy and records.outliers(HOT_RECORDS):
         return None
     blamed = _wide(stats, sizes, heavy)
     if not blamed:
