@@ -8,10 +8,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
-from typing import Protocol
 from unicodedata import normalize
 
-from airflow_skew.keys.sampler import Estimate, SampledTable, Sampler
+from airflow_skew.keys.sampler import Estimate, KeyTable, Sampler
 from airflow_skew.keys.tally import BoundKey, KeyValue
 from airflow_skew.model.check import KeyCheck
 from airflow_skew.model.keys import EngineName, Forecast, KeyProfile, Scan, TopValue
@@ -22,21 +21,12 @@ ROWS_WEIGHED = 1000  # for a row's mean size
 _REPORTED_VALUES = 20
 
 
-class KeyTable(SampledTable, Protocol):
-    """An engine's table, with the check's keys bound to its columns."""
-
-    keys: Sequence[BoundKey]
-
-    def row_bytes(self) -> float:
-        """A row's mean size in a shuffle: `fixed_row_bytes`, then text padded to 8 bytes."""
-
-
 def fixed_row_bytes(columns: int) -> int:
     """In Spark's row format: a null flag and 8 bytes for each column."""
     return 8 * (math.ceil(columns / 64) + columns)
 
 
-def with_defaults(check: KeyCheck, partitions_setting: str | None = None) -> KeyCheck:
+def with_defaults(check: KeyCheck, partitions_setting: str | None) -> KeyCheck:
     """Afterwards there is a seed, and shuffle_partitions is set only if there is a forecast."""
     seed = random.getrandbits(31) if check.seed is None else check.seed
     if check.operation in (None, "sum"):
@@ -48,16 +38,7 @@ def with_defaults(check: KeyCheck, partitions_setting: str | None = None) -> Key
 
 def profile_table(table: KeyTable, check: KeyCheck, engine: EngineName) -> list[KeyProfile]:
     began = time.monotonic()
-    sampler = Sampler(
-        table,
-        [key.written.max_head_share for key in table.keys],
-        seed=check.seed or 0,
-        head_keys=check.head_keys,
-        partitions=check.shuffle_partitions,
-        is_survey=not check.keys,
-    )
-    # A sample gives only a lower bound on the skew coefficient, which could not pass its gate.
-    estimates = sampler.read(exact=check.exact or check.max_skew_coefficient is not None)
+    estimates = Sampler(table, check).read()
     row_bytes = table.row_bytes() if check.shuffle_partitions else None
     seconds = time.monotonic() - began
     return [

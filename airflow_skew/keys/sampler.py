@@ -18,7 +18,8 @@ from itertools import accumulate, cycle, islice
 from random import Random
 from typing import Any, Literal, NamedTuple, Protocol
 
-from airflow_skew.keys.tally import FileTallies, KeyValue, Tally
+from airflow_skew.keys.tally import BoundKey, FileTallies, KeyValue, Tally
+from airflow_skew.model.check import KeyCheck
 from airflow_skew.model.text import show_share
 
 EXACT_ROWS = 1_000_000  # a table up to this size is counted exactly
@@ -46,8 +47,10 @@ _HALVINGS = 14
 _BETS = ((0.99, 0.7), (0.5, 0.2), (0.15, 0.1))
 
 
-class SampledTable(Protocol):
-    """What an engine gives the sampler. Keys are named by their position in the check."""
+class KeyTable(Protocol):
+    """An engine's table. Its methods name a key by its position in `keys`."""
+
+    keys: Sequence[BoundKey]
 
     def files(self) -> Sequence[File]:
         """Empty unless the rows can be read file by file."""
@@ -59,6 +62,9 @@ class SampledTable(Protocol):
     ) -> Mapping[int, FileTallies]: ...
 
     def read_rows(self, keys: Sequence[int], rate: float, seed: int) -> Mapping[int, Tally]: ...
+
+    def row_bytes(self) -> float:
+        """A row's mean size in a shuffle: `fixed_row_bytes`, then text padded to 8 bytes."""
 
 
 class Interval(NamedTuple):
@@ -86,32 +92,24 @@ class Estimate:
 
 
 class Sampler:
-    def __init__(
-        self,
-        table: SampledTable,
-        limits: Sequence[float],
-        *,
-        seed: int,
-        head_keys: int = 1,
-        partitions: int | None = None,
-        is_survey: bool = False,
-    ) -> None:
-        """`partitions` asks for a sample that can forecast a shuffle. A survey takes less."""
+    def __init__(self, table: KeyTable, check: KeyCheck) -> None:
+        is_survey = not check.keys
         self._exact_rows = _SURVEY_ROWS if is_survey else EXACT_ROWS
         self._sample_size = _SURVEY_ROWS if is_survey else _SAMPLE_ROWS
         self._first_round = FIRST_ROUND // 2 if is_survey else FIRST_ROUND
         self._table = table
-        self._limits = limits
-        self._head_keys = head_keys
-        self._partitions = partitions
-        self._random = Random(seed)
+        self._check = check
+        self._limits = [key.written.max_head_share for key in table.keys]
+        self._random = Random(check.seed or 0)
         self._estimates: dict[int, Estimate] = {}
 
-    def read(self, *, exact: bool = False) -> list[Estimate]:
-        if not exact:
+    def read(self) -> list[Estimate]:
+        # A sample gives only a lower bound on the skew coefficient, which could not pass its gate.
+        if not self._check.exact and self._check.max_skew_coefficient is None:
             self._sample()
         if self._open_keys():
-            self._count_exactly()
+            for key, tally in self._table.read_rows(self._open_keys(), 1.0, 0).items():
+                self._estimates[key] = exact_estimate(tally, self._check.head_keys)
         return [self._estimates[key] for key in range(len(self._limits))]
 
     def _open_keys(self) -> list[int]:
@@ -123,7 +121,7 @@ class Sampler:
         if rows is not None and rows <= self._exact_rows:
             return
         # One undrawn file can double a shuffle partition, so a forecast looks into them all.
-        if rows and not self._partitions:
+        if rows and not self._check.shuffle_partitions:
             self._draw_files(files, rows)
         if self._open_keys():
             self._sample_rows(rows)
@@ -132,15 +130,14 @@ class Sampler:
         order = self._random.sample(files, min(len(files) // 2, _MOST_FILES))
         rate = min(1.0, _ROWS_PER_FILE * len(files) / rows)
         population = Population(len(files), rows, rate)
-        draws = {key: _DrawnFiles(population, self._head_keys) for key in self._open_keys()}
+        draws = {key: _DrawnFiles(population, self._check.head_keys) for key in self._open_keys()}
         done, wanted = 0, self._first_round
         while done < wanted <= len(order):
             tallies = self._table.read_files(list(draws), order[done:wanted], rate, self._seed())
             done = wanted
             for key, drawn in draws.items():
                 drawn.add(tallies[key])
-                estimate = drawn.estimate(self._limits[key])
-                if estimate:
+                if estimate := drawn.estimate(self._limits[key]):
                     self._estimates[key] = estimate
             draws = {key: draws[key] for key in self._open_keys()}
             needs = [draws[key].files_needed(self._limits[key], len(order)) for key in draws]
@@ -148,23 +145,19 @@ class Sampler:
             wanted = max(needs) if needs and all(needs) else done
 
     def _sample_rows(self, rows: int | None) -> None:
-        wanted = max(self._sample_size, 2 * _PARTITION_ROWS * (self._partitions or 0))
+        partitions = self._check.shuffle_partitions or 0
+        wanted = max(self._sample_size, 2 * _PARTITION_ROWS * partitions)
         rate = wanted / rows if rows else _BLIND_RATE
         if rate >= 1:
             return
         for key, tally in self._table.read_rows(self._open_keys(), rate, self._seed()).items():
             total = rows or round(tally.rows / rate)
-            if total > self._exact_rows and tally.rows and self._can_forecast(tally):
-                estimate = _from_rows(tally, total, self._head_keys)
+            fullest = max(tally.partitions.values(), default=0)
+            is_enough = fullest >= _PARTITION_ROWS if partitions else tally.rows > 0
+            if total > self._exact_rows and is_enough:
+                estimate = _from_rows(tally, total, self._check.head_keys)
                 if estimate.head.settles(self._limits[key]):
                     self._estimates[key] = estimate
-
-    def _can_forecast(self, tally: Tally) -> bool:
-        return not self._partitions or max(tally.partitions.values()) >= _PARTITION_ROWS
-
-    def _count_exactly(self) -> None:
-        for key, tally in self._table.read_rows(self._open_keys(), 1.0, 0).items():
-            self._estimates[key] = exact_estimate(tally, self._head_keys)
 
     def _seed(self) -> int:
         return self._random.getrandbits(62)
@@ -322,8 +315,8 @@ def _proven(population: Population, draws: tuple[Draw, ...]) -> float:
 def row_interval(hits: int, rows: int, picked: int) -> Interval:
     """For a row sample in which the `picked` commonest values have `hits` of the `rows`.
 
-    The commonest values of a sample flatter themselves. So the lower bound sets one row of each
-    aside, and pays for every way to choose those rows.
+    A sample overstates its own commonest values. So the lower bound leaves out one row of each,
+    and divides the risk by the number of ways to choose those rows.
     """
     surprise = -math.log(_ROW_RISK)
     low = _chernoff_low(hits - picked, rows - picked, surprise + picked * math.log(rows))

@@ -6,9 +6,11 @@ from random import Random
 from typing import NamedTuple
 
 from airflow_skew.keys.sampler import Sampler
-from airflow_skew.keys.tally import FileTallies, KeyValue, Tally
+from airflow_skew.keys.tally import BoundKey, FileTallies, KeyValue, Tally
+from airflow_skew.model.check import Key, KeyCheck, Source
 
 LIMIT = 0.30
+KEY = Key(("k",), LIMIT)
 FILE_ROWS = 500_000
 UNIQUE = None  # in a file's counts: rows whose values occur only once in the table
 
@@ -53,7 +55,8 @@ def simulate(files, trials, head_keys=1):
     truth = table.read_rows([0], 1.0, 0)[0].head_rows(head_keys) / table.count()
     table.files_drawn, wrong, missed, methods = 0, 0, 0, Counter()
     for seed in range(trials):
-        (estimate,) = Sampler(table, [LIMIT], seed=seed, head_keys=head_keys).read()
+        check = KeyCheck(Source(None), (KEY,), head_keys=head_keys, seed=seed)
+        (estimate,) = Sampler(table, check).read()
         share = estimate.head.clamp(estimate.tally.head_rows(head_keys) / estimate.tally.rows)
         wrong += (share > LIMIT) != (truth > LIMIT)
         missed += not estimate.head.low <= truth <= estimate.head.high
@@ -62,6 +65,8 @@ def simulate(files, trials, head_keys=1):
 
 
 class SimulatedTable:
+    keys = (BoundKey(KEY, ("k",), ("string",)),)
+
     def __init__(self, files):
         self._files = {str(number): counts for number, counts in enumerate(files)}
         self._all = sum(map(Counter, files), Counter())
