@@ -74,10 +74,10 @@ def named_keys(jobs: Iterable[Series], checks: Iterable[Series]) -> list[Series]
     """The keys that no check counts, and that a sensor counted to name a hot value."""
     checked = {(undated(s.key.source), s.key.key) for s in checks if s.key}
     return [
-        Series(runs[-1], runs, keys)
+        line
         for job in jobs
-        for runs, keys in _by_key(job.runs)
-        if (undated(keys[-1].source), keys[-1].key) not in checked
+        for line in _by_key(job.runs)
+        if (undated(line.keys[-1].source), line.keys[-1].key) not in checked
     ]
 
 
@@ -121,10 +121,9 @@ def _of_table(runs: Sequence[Summary]) -> Iterator[Series]:
     latest = _latest(runs)
     failed = [run for run in latest if all(key.head_share is None for key in run.keys)]
     lines = list(_by_key(runs))
-    for measured, keys in lines:
-        is_missing = failed and measured[-1] not in latest
-        yield Series(failed[-1] if is_missing else measured[-1], measured, keys)
-    if all(measured[-1] in latest for measured, _ in lines):
+    for line in lines:
+        yield replace(line, last=failed[-1]) if failed and line.last not in latest else line
+    if all(line.last in latest for line in lines):
         yield from map(Series, failed)
 
 
@@ -140,20 +139,20 @@ def _latest(runs: Sequence[Summary]) -> list[Summary]:
     ]
 
 
-def _by_key(
-    runs: Sequence[Summary],
-) -> Iterator[tuple[tuple[Summary, ...], tuple[KeySummary, ...]]]:
+def _by_key(runs: Sequence[Summary]) -> Iterator[Series]:
     seen = [(run, key) for run in runs for key in run.keys if key.head_share is not None]
     # Masked checks were once stored with no fingerprint. They join the line that followed them.
-    fingerprints = {_place(run, key): key.fingerprint for run, key in seen if key.fingerprint}
+    fingerprints = {_slot(run, key): key.fingerprint for run, key in seen if key.fingerprint}
     lines: dict[tuple[object, ...], list[tuple[Summary, KeySummary]]] = defaultdict(list)
     for run, key in seen:
-        place = _place(run, key)
-        lines[*place[1:], key.fingerprint or fingerprints.get(place)].append((run, key))
+        index, name = _slot(run, key)
+        lines[name, key.fingerprint or fingerprints.get((index, name))].append((run, key))
     for line in lines.values():
-        yield tuple(run for run, _ in line), tuple(key for _, key in line)
+        measured, keys = zip(*line, strict=True)
+        yield Series(measured[-1], measured, keys)
 
 
-def _place(run: Summary, key: KeySummary) -> tuple[object, ...]:
-    index = run.origin and run.origin.map_index
-    return index, undated(key.source), key.key, undated(key.where), key.head_keys
+def _slot(run: Summary, key: KeySummary) -> tuple[object, object]:
+    """The map index, and what tells a key from others when it has no fingerprint."""
+    name = undated(key.source), key.key, undated(key.where), key.head_keys
+    return run.origin and run.origin.map_index, name
