@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, Literal
 from uuid import uuid4
@@ -20,11 +21,16 @@ from airflow_skew.spark.sizing import TARGET_FILE_BYTES, partition_count
 from airflow_skew.spark.versions import HINT_COLUMNS_SINCE, NEWEST, version_of
 
 _BUCKETS_A_PARTITION = 16
+_TIME = "%Y-%m-%d %H:%M:%S"
+# From a profile's text to the value in an RDD. If the session's time zone is not Python's, a hot
+# timestamp is not recognised, and is hashed like any other key.
 _FROM_TEXT: dict[str, Callable[[str], Any]] = {
+    "binary": bytes.fromhex,
     "date": date.fromisoformat,
     "decimal": Decimal,
     "float": float,
     "double": float,
+    "timestamp": lambda text: datetime.strptime(text, _TIME + (".%f" if "." in text else "")),
 }
 
 
@@ -136,5 +142,8 @@ def _pack(shares: Sequence[float], partitions: int) -> list[int]:
 def _python_key(value: Any, types: Sequence[str]) -> Hashable:
     if len(types) > 1:
         return tuple(_python_key(part, [kind]) for part, kind in zip(value, types))
-    read = _FROM_TEXT.get(types[0].partition("(")[0])
-    return read(value) if read and isinstance(value, str) else value
+    read = _FROM_TEXT.get(types[0].partition("(")[0].removesuffix("_ntz"))
+    if read and isinstance(value, str):
+        with suppress(ValueError):  # a year that Python cannot hold
+            return read(value)
+    return value

@@ -1,3 +1,4 @@
+import time
 from collections import Counter
 from datetime import date
 
@@ -71,3 +72,21 @@ def test_the_partitioner_knows_composite_keys_with_dates_and_nulls(spark):
     df = spark.range(8).selectExpr("date_add('2024-01-01', int(id)) AS day", "string(NULL) AS b")
     partition_of = balanced_partitioner(profile_keys(df, [["day", "b"]])[0], 8)
     assert {partition_of((date(2024, 1, day), None)) for day in range(1, 9)} == set(range(8))
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "unhex(md5(string(id)))",
+        pytest.param(
+            "timestamp_millis(1700000000000 + 250 * id)",
+            marks=pytest.mark.skipif(time.tzname != ("UTC", "UTC"), reason="the session is in UTC"),
+        ),
+        "make_timestamp_ntz(2024, 1, 1, 0, 0, id / 4)",
+    ],
+)
+def test_the_partitioner_knows_keys_that_a_profile_holds_as_text(spark, key):
+    df = spark.range(8).selectExpr(f"{key} AS key")
+    partition_of = balanced_partitioner(profile_keys(df, ["key"])[0], 8)
+    keys = [bytes(key) if isinstance(key, bytearray) else key for (key,) in df.collect()]
+    assert set(map(partition_of, keys)) == set(range(8))
