@@ -73,7 +73,9 @@ def skew_join(
     if side not in (None, "left", "right"):
         raise InputError(f"side must be 'left' or 'right', not {side!r}")
     left_names, right_names = _key_names(on)
-    sides = SkewedJoin(left, right, left_names, _join_type(how))
+    if not (known := join_type(str(how))):
+        raise InputError(f"how must be inner, left, right, full, semi or anti, not {how!r}")
+    sides = SkewedJoin(left, right, left_names, known)
     check_unreserved(*left.columns, *right.columns)
     if isinstance(on, Mapping):
         shared = [f"_skew_key_{index}" for index in range(len(on))]
@@ -91,12 +93,6 @@ def skew_join(
     values = hot_values(hot_keys, [(left, left_names), (right, right_names)])
     joined = _join(sides, values, strategy, side)
     return joined.drop(*sides.on) if isinstance(on, Mapping) else joined
-
-
-def _join_type(how: str) -> str:
-    if known := join_type(str(how)):
-        return known
-    raise InputError(f"how must be inner, left, right, full, semi or anti, not {how!r}")
 
 
 def _side_to_salt(how: str, side: Side | None) -> Side | None:
@@ -207,12 +203,8 @@ class SkewedJoin:
         return self.right if self.side == "left" else self.left
 
     @property
-    def keeps_skewed(self) -> bool:
-        """Whether that side's rows without a match are in the result."""
-        return keeps_unmatched(self.how, self.side)
-
-    @property
     def keeps_other(self) -> bool:
+        """Whether the other side's rows without a match are in the result."""
         return keeps_unmatched(self.how, self.other_side)
 
     def join(self, skewed: DataFrame, other: DataFrame) -> DataFrame:
@@ -290,13 +282,13 @@ def _in_parts(
     skewed, other = sides.skewed, sides.other
     parts = [sides.join(skewed.where(position == COLD), other.where(position == COLD))]
     # Spark plans a join with an empty side as a plain projection, which pads with NULLs.
-    if sides.keeps_skewed:
+    if keeps_unmatched(sides.how, sides.side):
         parts.append(sides.join(skewed.where(position == NULL_KEY), other.limit(0)))
     if sides.keeps_other:
         parts.append(sides.join(skewed.limit(0), other.where(position == NULL_KEY)))
     hot, hot_other = skewed.where(position >= 0), other.where(position >= 0)
     if any_hot and sides.keeps_other:
-        # A copied or broadcast row cannot know whether it matched elsewhere: ask that apart.
+        # A copied or broadcast row may match in another task, so the unmatched are found apart.
         joined = join_hot(hot.withColumn(_PRESENT, F.lit(True)), hot_other)
         parts.append(joined.where(F.col(_PRESENT).isNotNull()).drop(_PRESENT))
         present = F.broadcast(hot.select(*map(named, sides.on)).distinct())
