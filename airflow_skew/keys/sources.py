@@ -70,8 +70,8 @@ def reader_settings(source: Source) -> tuple[str, dict[str, str]]:
     return format, options
 
 
-def table_format(source: Source, path: str, has: Callable[[str, str], bool]) -> str | None:
-    """Delta, Hudi or Iceberg, if the folder is such a table. `has(folder, pattern)` looks in one.
+def table_format(source: Source, path: str, exists: Callable[[str], bool]) -> str | None:
+    """Delta, Hudi or Iceberg, if the folder is such a table. `exists` takes a pattern too.
 
     Their folders also hold the files of older versions, which a plain read would count.
     """
@@ -80,7 +80,7 @@ def table_format(source: Source, path: str, has: Callable[[str, str], bool]) -> 
         folders.append(folders[-1].rpartition("/")[0])
     for folder in folders:
         for format, marker in _TABLE_MARKERS.items():
-            if "*" in folder or not folder.strip("/") or not has(folder, marker):
+            if "*" in folder or not folder.strip("/") or not exists(f"{folder}/{marker}"):
                 continue
             if folder == folders[0] and not source.format:
                 return format

@@ -298,7 +298,7 @@ def _run(connection: Any, sql: str, progress: Progress) -> tuple[list[Any], Sequ
     if type(cursor).__module__ == "pyhive.hive":
         _run_on_thrift(cursor, sql, progress)
     else:
-        # DB-API has no word for it: psycopg's and SQLite's, or else Trino's and Databricks's.
+        # DB-API has no cancel. These are psycopg's, SQLite's, and Trino's or Databricks's.
         ways = ((connection, "cancel"), (connection, "interrupt"), (cursor, "cancel"))
         progress.interrupt = next((getattr(*way) for way in ways if hasattr(*way)), lambda: None)
         cursor.execute(sql)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from fnmatch import fnmatchcase
-from functools import cache
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote
 
@@ -157,13 +156,12 @@ def _partitioned(files: Sequence[tuple[FileInfo, str]]) -> tuple[list[DataFile],
     if len(layouts) > 1:
         raise NeedsSparkError("the files are not all under the same partition folders")
     typed = {name: _typed({each[name] for each in texts.values()}) for name in layouts.pop()}
-
-    @cache
-    def partition(folders: str) -> dict[str, Any]:
-        return {name: typed[name][1].get(text) for name, text in texts[folders].items()}
-
+    values = {
+        folders: {name: typed[name][1].get(text) for name, text in partition.items()}
+        for folders, partition in texts.items()
+    }
     columns = {name: kind for name, (kind, _) in typed.items()}
-    return [DataFile(file.path, file.size, partition(folders)) for file, folders in files], columns
+    return [DataFile(file.path, file.size, values[folders]) for file, folders in files], columns
 
 
 def _partition_texts(folders: str) -> dict[str, str]:

@@ -92,7 +92,7 @@ def _open(storage: Storage, check: KeyCheck) -> tuple[Dataset, list[BoundKey]]:
     source = check.source
     format, options = sources.reader_settings(source)
     if format in ("parquet", "orc"):
-        format = sources.table_format(source, storage.root, storage.holds) or format
+        format = sources.table_format(source, storage.root, storage.exists) or format
     dataset: Dataset
     csv = CsvFiles(storage, options, check) if format == "csv" else None
     if csv:

@@ -52,12 +52,13 @@ class Storage:
     def listing(self, folder: str, recursive: bool = False) -> list[fs.FileInfo]:
         return self.files.get_file_info(fs.FileSelector(folder, True, recursive))
 
-    def holds(self, folder: str, pattern: str) -> bool:
-        inner, _, name = f"{folder}/{pattern}".rpartition("/")
+    def exists(self, pattern: str) -> bool:
+        """Only the last part may have a *."""
+        folder, _, name = pattern.rpartition("/")
         try:
             if "*" not in name:
-                return self.files.get_file_info(f"{inner}/{name}").type != fs.FileType.NotFound
-            return any(fnmatchcase(entry.base_name, name) for entry in self.listing(inner))
+                return self.files.get_file_info(pattern).type != fs.FileType.NotFound
+            return any(fnmatchcase(entry.base_name, name) for entry in self.listing(folder))
         except OSError:  # such as a parent folder that may not be read
             return False
 

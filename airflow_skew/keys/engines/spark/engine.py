@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import uuid
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -45,7 +44,6 @@ class SparkEngine:
         self._dataframe = dataframe
         self._report = progress
         self._progress = Progress()
-        self._tag = f"airflow-skew-{uuid.uuid4().hex}"
         self._session: SparkSession | None = None
         self._owns_session = False
         self._owns_jvm = False
@@ -96,8 +94,7 @@ class SparkEngine:
             return session.start_embedded(self._conf)
 
     def _in_session(self, spark: SparkSession, check: KeyCheck) -> KeyMeasurement:
-        session.tag_jobs(spark, self._tag)
-        self._progress.interrupt = partial(session.cancel_jobs, spark, self._tag)
+        self._progress.interrupt = session.tag_jobs(spark)
         folder = TemporaryDirectory(prefix="airflow-skew-")
         with folder as scratch, session.functions_for(spark), session.errors_unlogged():
             return self._count(spark, check, scratch)
@@ -123,8 +120,8 @@ class SparkEngine:
         other_check = replace(check, source=check.join.source, keys=(ungated,))
         other, (other_key,) = open_source(spark, other_check, scratch)
         join = JoinedSides(frame, keys[0], other, other_key, check.join.how)
-        left = profiles(check, frame, [join.left_key, *keys[1:]])
-        (right,) = profiles(other_check, other, [join.right_key])
+        left = profiles(check, frame, [join.keys["left"], *keys[1:]])
+        (right,) = profiles(other_check, other, [join.keys["right"]])
         self._progress.step("matching the keys of both sides")
         return KeyMeasurement(tuple(left), join.profile(left[0], right))
 

@@ -37,7 +37,14 @@ class JoinedSides:
         self._written = {"left": left_key, "right": right_key}
         self._ansi = str(left.sparkSession.conf.get("spark.sql.ansi.enabled")).lower() == "true"
         self._types = tuple(map(self._compared_type, left_key.types, right_key.types))
-        self.left_key, self.right_key = self._as_compared("left"), self._as_compared("right")
+        self.keys = {side: self._as_compared(side) for side in SIDES}
+        # The side and position of each text part that is compared as another type.
+        self._text_casts = [
+            (side, position)
+            for side in SIDES
+            for position, kind in enumerate(self._written[side].types)
+            if kind == "string" and not self._types[position].startswith("string")
+        ]
 
     def profile(self, left: KeyProfile, right: KeyProfile) -> JoinProfile:
         rows = self._count_pairs()
@@ -62,7 +69,7 @@ class JoinedSides:
                     failed_rows=rows[0][f"failed_{side}_{position}"] if rows else 0,
                     raises=self._ansi,
                 )
-                for side, position in self._text_casts()
+                for side, position in self._text_casts
             ),
         )
 
@@ -91,18 +98,10 @@ class JoinedSides:
         drops_nulls = not keeps_unmatched(self._how, side)
         return replace(key, columns=columns, types=self._types, drops_nulls=drops_nulls)
 
-    def _text_casts(self) -> list[tuple[Side, int]]:
-        return [
-            (side, position)
-            for side in SIDES
-            for position, kind in enumerate(self._written[side].types)
-            if kind == "string" and not self._types[position].startswith("string")
-        ]
-
     def _count_pairs(self) -> list[Any]:
         """The keys with the most output, each with the totals over all keys."""
         names = [f"part_{position}" for position in range(len(self._types))]
-        failed = [f"failed_{side}_{position}" for side, position in self._text_casts()]
+        failed = [f"failed_{side}_{position}" for side, position in self._text_casts]
         keys = (
             self._flagged_rows("left")
             .union(self._flagged_rows("right"))
@@ -120,7 +119,7 @@ class JoinedSides:
         return sorted(rows, key=lambda row: (-row["output"], str(row["texts"])))
 
     def _flagged_rows(self, side: Side) -> DataFrame:
-        written, compared = self._written[side].columns, self._as_compared(side).columns
+        written, compared = self._written[side].columns, self.keys[side].columns
         failed = [
             (
                 F.expr(written[position]).isNotNull() & F.expr(compared[position]).isNull()
@@ -129,7 +128,7 @@ class JoinedSides:
             )
             .cast("int")
             .alias(f"failed_{cast_side}_{position}")
-            for cast_side, position in self._text_casts()
+            for cast_side, position in self._text_casts
         ]
         return self._frames[side].select(
             *(F.expr(column).alias(f"part_{position}") for position, column in enumerate(compared)),

@@ -7,8 +7,10 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module, metadata
 from pathlib import Path
 from threading import get_ident
@@ -45,14 +47,18 @@ class NoJavaError(InputError):
 
 def require_pyspark() -> None:
     """pyspark and pyspark-client install the same files, so unequal versions corrupt both."""
-    full, client = _versions_in_one_folder()
-    if full != client:
-        raise InputError(
-            f"pyspark {full} and pyspark-client {client} are both installed and overwrite each "
-            "other's files. Run `pip uninstall -y pyspark pyspark-client`, then install equal "
-            f"versions (`pip install pyspark=={client} pyspark-client=={client}`) or, for Spark "
-            "3.5, `pip install 'pyspark==3.5.*' 'apache-airflow-providers-apache-spark<6'`"
-        )
+    with suppress(metadata.PackageNotFoundError):
+        packages = [metadata.distribution(name) for name in ("pyspark", "pyspark-client")]
+        full, client = (package.version for package in packages)
+        # In separate folders one only hides the other.
+        if full != client and packages[0].locate_file("") == packages[1].locate_file(""):
+            raise InputError(
+                f"pyspark {full} and pyspark-client {client} are both installed and overwrite each "
+                "other's files. Run `pip uninstall -y pyspark pyspark-client`, then install equal "
+                f"versions (`pip install pyspark=={client} pyspark-client=={client}`) or, for "
+                "Spark 3.5, `pip install 'pyspark==3.5.*' "
+                "'apache-airflow-providers-apache-spark<6'`"
+            )
     try:
         import_module("pyspark.sql")
     except ImportError as error:
@@ -169,20 +175,15 @@ def functions_for(session: SparkSession) -> Iterator[None]:
         os.environ.pop(_CONNECT_MODE, None)
 
 
-def tag_jobs(session: SparkSession, tag: str) -> None:
-    """Applies to the jobs that this thread starts."""
+def tag_jobs(session: SparkSession) -> Callable[[], object]:
+    """Tags the jobs that this thread starts, and returns the function that cancels them."""
+    tag = f"airflow-skew-{uuid.uuid4().hex}"
     if _is_connect(session):
         session.addTag(tag)
-    else:
-        session.sparkContext.addJobTag(tag)
-        session.sparkContext.setInterruptOnCancel(True)
-
-
-def cancel_jobs(session: SparkSession, tag: str) -> None:
-    if _is_connect(session):
-        session.interruptTag(tag)
-    else:
-        session.sparkContext.cancelJobsWithTag(tag)
+        return partial(session.interruptTag, tag)
+    session.sparkContext.addJobTag(tag)
+    session.sparkContext.setInterruptOnCancel(True)
+    return partial(session.sparkContext.cancelJobsWithTag, tag)
 
 
 @contextmanager
@@ -210,12 +211,3 @@ def errors_unlogged() -> Iterator[None]:
 
 def _is_connect(session: SparkSession) -> bool:
     return hasattr(type(session), "is_stopped")
-
-
-def _versions_in_one_folder() -> tuple[str | None, str | None]:
-    """Of pyspark and pyspark-client. In separate folders one only hides the other."""
-    with suppress(metadata.PackageNotFoundError):
-        full, client = map(metadata.distribution, ("pyspark", "pyspark-client"))
-        if full.locate_file("") == client.locate_file(""):
-            return full.version, client.version
-    return None, None

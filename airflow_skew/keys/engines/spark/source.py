@@ -96,14 +96,10 @@ def _exists(session: SparkSession, pattern: str) -> bool:
         return False
 
 
-def _holds(session: SparkSession, folder: str, pattern: str) -> bool:
-    return _exists(session, f"{folder}/{pattern}")
-
-
 def _open_path(session: SparkSession, source: Source, path: str) -> DataFrame:
     format, options = sources.reader_settings(source)
     if format in ("parquet", "orc"):
-        format = sources.table_format(source, path, partial(_holds, session)) or format
+        format = sources.table_format(source, path, partial(_exists, session)) or format
     if format == "csv" and sources.SKIP_ROWS in options:
         frame = _read_below_title(session, path, options)
     else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import and_
 from typing import Any
@@ -33,32 +33,26 @@ _RANKING_TASKS = 64
 _SAMPLE_TASKS = 8
 
 
+@dataclass
 class SparkTable:
-    def __init__(
-        self,
-        frame: DataFrame,
-        keys: Sequence[BoundKey],
-        check: KeyCheck,
-        progress: Callable[[str], None],
-    ) -> None:
-        self._frame = frame
-        self.keys = keys
-        self._check = check
-        self._progress = progress
+    frame: DataFrame
+    keys: Sequence[BoundKey]
+    check: KeyCheck
+    progress: Callable[[str], None]
 
     @cached_property
     def _files(self) -> Sequence[File]:
         # Under a collation, each file may spell the same value in its own way.
         if any("collate" in kind for key in self.keys for kind in key.types):
             return []
-        if table_format_of(self._frame):
+        if table_format_of(self.frame):
             return range(self._tasks.count)
-        return list_files(self._frame, self._check.source)
+        return list_files(self.frame, self.check.source)
 
     @cached_property
     def _tasks(self) -> ScanTasks:
         parts = (F.expr(sql).alias(name) for sql, name in self._aliases.items())
-        return ScanTasks(self._frame.select(*parts))
+        return ScanTasks(self.frame.select(*parts))
 
     @cached_property
     def _aliases(self) -> dict[str, str]:
@@ -69,15 +63,15 @@ class SparkTable:
         return self._files
 
     def count(self) -> int:
-        self._progress(f"counting the rows of {show_count(len(self._files))} file(s)")
-        return rows_by_footers(self._frame) or self._frame.count()
+        self.progress(f"counting the rows of {show_count(len(self._files))} file(s)")
+        return rows_by_footers(self.frame) or self.frame.count()
 
     def read_files(
         self, keys: Sequence[int], files: Sequence[File], rate: float, seed: int
     ) -> dict[int, FileTallies]:
-        self._progress(f"reading {len(files)} of {show_count(len(self._files))} files")
+        self.progress(f"reading {len(files)} of {show_count(len(self._files))} files")
         bound = {key: self.keys[key] for key in keys}
-        if table_format_of(self._frame):
+        if table_format_of(self.frame):
             sample = self._tasks.only(files).where(F.rand(seed) < rate)
             places = ", ".join(str(files.index(task)) for task in sorted(files))
             number = f"array({places})[spark_partition_id()]"
@@ -88,7 +82,7 @@ class SparkTable:
         else:
             listed = ", ".join(map(sql_string, files))
             # Spark prunes files by the second test and repeats it on rows: the cheap one leads.
-            sample = self._frame.where(f"rand({seed}) < {rate}D AND {FILE_PATH} IN ({listed})")
+            sample = self.frame.where(f"rand({seed}) < {rate}D AND {FILE_PATH} IN ({listed})")
             number = f"int(array_position(array({listed}), {FILE_PATH})) - 1"
         tallies = self._tally(sample, bound, 1, F.expr(number))
         return {
@@ -100,15 +94,15 @@ class SparkTable:
         }
 
     def read_rows(self, keys: Sequence[int], rate: float, seed: int) -> dict[int, Tally]:
-        self._progress(describe_pass(rate))
+        self.progress(describe_pass(rate))
         # Not sample(): a source may take that over and draw whole blocks instead of rows.
-        sample = self._frame if rate >= 1 else self._frame.where(F.rand(seed) < rate)
+        sample = self.frame if rate >= 1 else self.frame.where(F.rand(seed) < rate)
         bound = {key: self.keys[key] for key in keys}
-        tallies = self._tally(sample, bound, self._check.shuffle_partitions or _RANKING_TASKS)
+        tallies = self._tally(sample, bound, self.check.shuffle_partitions or _RANKING_TASKS)
         return {key: tallies.get((key, _ALL_FILES), Tally()) for key in keys}
 
     def row_bytes(self) -> float:
-        frame = self._frame.toDF(*(f"c{n}" for n in range(len(self._frame.columns))))
+        frame = self.frame.toDF(*(f"c{n}" for n in range(len(self.frame.columns))))
         fixed = fixed_row_bytes(len(frame.columns))
         lengths = [
             f"octet_length({name})" if kind == "binary" else f"octet_length(string({name}))"
@@ -135,9 +129,9 @@ class SparkTable:
             # A sample of files is small, so one narrow shuffle can serve all three groupings.
             rows = rows.repartition(_SAMPLE_TASKS, "key", "file")
         counts = rows.groupBy(*rows.columns).count()
-        summaries = _summarise(counts, bound, values_wanted(self._check), partitions)
+        summaries = _summarise(counts, bound, values_wanted(self.check), partitions)
         return {
-            (number, file): _to_tally(json.loads(summary), bound[number], self._check)
+            (number, file): _to_tally(json.loads(summary), bound[number], self.check)
             for number, file, summary in summaries.collect()
         }
 
