@@ -13,9 +13,9 @@ from airflow_skew.cli.output import add_output_arguments, finish
 from airflow_skew.cli.spark import add_pairs, add_spark_arguments, session_runner
 from airflow_skew.model import InputError
 from airflow_skew.model.keys import Operation
-from airflow_skew.model.options import survey
+from airflow_skew.model.options import key_check, survey
 from airflow_skew.model.values import Value
-from airflow_skew.pipeline.check import key_check, run_check
+from airflow_skew.pipeline.check import run_check
 
 # Passed to the check as they are; it reads numbers from text, and has the defaults.
 _PLAIN_OPTIONS = (

@@ -23,7 +23,7 @@ from airflow_skew.fixes.join_step import JoinStep
 from airflow_skew.fixes.problem import Problem, problem_of
 from airflow_skew.fixes.savings import ranked
 from airflow_skew.model import Finding, Fix, Report
-from airflow_skew.model.stages import Signals
+from airflow_skew.model.stages import USUAL_LIMITS, Signals
 from airflow_skew.rules.cause import FixFamily
 from airflow_skew.rules.causes import CAUSES
 from airflow_skew.spark.settings import RESULT_SAFE
@@ -215,9 +215,11 @@ def _for_one_busy_task(problem: Problem) -> Sequence[_Fixer]:
 def _for_signals(problem: Problem) -> Sequence[_Fixer]:
     """A user's own gate was breached, so go by the rules of thumb."""
     signals = problem.stage.signals if problem.stage else Signals()
-    if (signals.shuffle_ratio or 0) >= 5 and (problem.data.keys or problem.is_rdd):
+    has_hot_partition = (signals.shuffle_ratio or 0) >= USUAL_LIMITS["shuffle_ratio"]
+    if has_hot_partition and (problem.data.keys or problem.is_rdd):
         return _for_operation(problem)
-    return _UNEVEN_INPUT if (signals.input_ratio or 0) >= 10 else _SLOW_ROWS
+    is_uneven = (signals.input_ratio or 0) >= USUAL_LIMITS["input_ratio"]
+    return _UNEVEN_INPUT if is_uneven else _SLOW_ROWS
 
 
 def _on_join(problem: Problem, *fixers: _JoinFixer) -> list[_Fixer]:

@@ -17,13 +17,14 @@ from airflow_skew.fixes.snippets import (
     python,
 )
 from airflow_skew.model import Fix
+from airflow_skew.model.stages import USUAL_LIMITS
 from airflow_skew.model.text import show_bytes, show_count, show_seconds, show_share, tr
 from airflow_skew.spark import settings as spark
 from airflow_skew.spark.quoting import PLAIN_NAME
 
 _SLICEABLE = ("explode", "explode_outer", "inline", "inline_outer")
 _SLICE = 100
-_GC_SHARE = 0.30
+_GC_SHARE = USUAL_LIMITS["gc_share"]
 _SPECULATED_AFTER = 3  # times the median task: spark.speculation.multiplier on Spark 4
 _LARGEST_INT = 2**31 - 1
 

@@ -72,6 +72,18 @@ class Signals:
     spilled_bytes: Optional[int] = None  # of the slowest task
 
 
+# What the rules of thumb are commonly held to. They gate nothing unless a user asks.
+USUAL_LIMITS = {
+    "time_ratio": 3,
+    "shuffle_ratio": 5,
+    "shuffle_top_two_ratio": 5,
+    "input_ratio": 10,
+    "time_deviation": 5,
+    "gc_share": 0.30,
+    "spilled_bytes": 1,
+}
+
+
 @dataclass(frozen=True)
 class StageInput:
     """A shuffle, a broadcast or a scan that feeds the stage."""

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import html
 import json
-import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from airflow_skew.model import InputError, UnavailableError
 from airflow_skew.model.identity import digest
+from airflow_skew.model.redact import silenced
 from airflow_skew.notifications.base import SkewNotifier
 from airflow_skew.provider.connections import get_connection
 from airflow_skew.provider.deadlines import within
@@ -51,7 +50,7 @@ class AppriseSkewNotifier(SkewNotifier):
     def deliver(self, message: Message, timeout: float) -> None:
         """One service that fails does not keep the message from the others."""
         failed = []
-        with _urls_kept_from_logs():
+        with silenced("apprise", "urllib3.connectionpool"):  # the URL is the secret
             for service in self._services():
                 if type(service).__name__ == "NotifyPagerDuty" and not message.urgent:
                     continue  # good news would open an incident
@@ -150,17 +149,3 @@ def _markdown(section: Section, message: Message) -> str:
 
 def _markdown_text(text: str) -> str:
     return _CHAT_MARKUP.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", escape_markdown(text))
-
-
-@contextmanager
-def _urls_kept_from_logs() -> Iterator[None]:
-    """A webhook's URL is its secret, and both libraries log it."""
-    loggers = [logging.getLogger(name) for name in ("apprise", "urllib3.connectionpool")]
-    before = [logger.disabled for logger in loggers]
-    for logger in loggers:
-        logger.disabled = True
-    try:
-        yield
-    finally:
-        for logger, was_disabled in zip(loggers, before, strict=True):
-            logger.disabled = was_disabled

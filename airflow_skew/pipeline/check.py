@@ -15,14 +15,11 @@ from airflow_skew.model.accepted import AcceptedSkew
 from airflow_skew.model.check import KeyCheck
 from airflow_skew.model.keys import KeyMeasurement
 from airflow_skew.model.masking import mask_measurement
-from airflow_skew.model.options import key_check
 from airflow_skew.rules.accepted import accept_in_check
 from airflow_skew.rules.keys import judge_keys
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
-
-__all__ = ["key_check", "run_check"]
 
 
 def run_check(

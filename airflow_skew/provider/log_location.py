@@ -54,7 +54,7 @@ class LogLocation:
             conn_id = self.event_log_conn_id or conf.get("skew", "event_log_conn_id", fallback="")
             return LogLocation(event_log_dir=folder, event_log_conn_id=conn_id)
         if self.event_log_conn_id:
-            raise InputError("event_log_conn_id needs event_log_dir")
+            raise InputError("event_log_conn_id needs event_log_dir, or a sensor's event_log")
         return LogLocation(history_conn_id=DEFAULT_HISTORY_CONN_ID)
 
     @cached_property

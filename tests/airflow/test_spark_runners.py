@@ -16,7 +16,8 @@ import pytest
 from airflow_skew import SkewCheckOperator
 from airflow_skew.cli import main
 from airflow_skew.model import InputError, UnavailableError
-from airflow_skew.pipeline.check import key_check, run_check
+from airflow_skew.model.options import key_check
+from airflow_skew.pipeline.check import run_check
 from airflow_skew.provider.runners import runner_for
 from tests.support.cluster import connect_server, is_alive, standalone_cluster, wait_for
 from tests.support.spark import LOCAL_CONF, QUICK_JVM, free_port
@@ -163,7 +164,7 @@ def test_spark_submit_gives_the_same_report(submit, embedded, tmp_path, request)
 
 KILLED_TASK = f"""
 import signal, sys
-from airflow_skew.pipeline.check import key_check
+from airflow_skew.model.options import key_check
 from airflow_skew.provider.runners import runner_for
 runner = runner_for(sys.argv[1], spark_conf={SUBMIT_CONF})
 signal.signal(signal.SIGTERM, lambda *_: runner.cancel())

@@ -8,10 +8,11 @@ import pytest
 
 from airflow_skew.model import InputError
 from airflow_skew.model.accepted import accepted_skew
+from airflow_skew.model.options import key_check
 from airflow_skew.model.report import JobFailure
 from airflow_skew.model.stages import Spread, TaskSpan
 from airflow_skew.model.text import verbatim
-from airflow_skew.pipeline.check import key_check, run_check
+from airflow_skew.pipeline.check import run_check
 from airflow_skew.rules.accepted import accept_in_run
 from tests.support.daily_reports import key_report, stage_report
 

@@ -32,7 +32,7 @@ from airflow_skew.keys.tally import INTEGERS, BoundKey, KeyValue, Tally, as_text
 from airflow_skew.model import InputError, SkewError, UnavailableError
 from airflow_skew.model.check import KeyCheck
 from airflow_skew.model.keys import KeyMeasurement
-from airflow_skew.model.redact import redact
+from airflow_skew.model.redact import redact, silenced
 from airflow_skew.model.text import tr
 from airflow_skew.spark.hashing import spark_hash
 from airflow_skew.spark.quoting import quote_if_needed
@@ -116,8 +116,10 @@ class SqlEngine:
             except SkewError:
                 raise
             except BaseException as error:
-                progress.step()  # if the check was cancelled, that is the cause
-                raise self._explain(error, check.mask_values) from None
+                explained = self._explain(error, check.mask_values)
+            # Out here, nothing keeps the driver's error, which may hold a password.
+            progress.step()  # if the check was cancelled, that is the cause
+            raise explained
 
         return progress.in_thread(work, _CANCEL_SECONDS)
 
@@ -275,7 +277,7 @@ class Queries:
     def _parse(self, sql: str, kind: type[exp.Expression]) -> exp.Expression:
         """Text that closes our brackets or starts a second statement parses as something else."""
         trees = []
-        with suppress(SqlglotError, RecursionError):
+        with suppress(SqlglotError, RecursionError), silenced("sqlglot"):
             into = exp.Table if kind is exp.Table else exp.Condition
             trees = self._dialect.parse_into(into, sql)
         if len(trees) != 1 or not isinstance(trees[0], kind):

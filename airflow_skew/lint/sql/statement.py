@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 import sys
 from bisect import bisect_left
@@ -17,6 +16,7 @@ from sqlglot import Dialect, ParseError, Token, TokenType, exp
 from airflow_skew.lint.source import Span
 from airflow_skew.lint.sql.expressions import clauses_of, own_nodes
 from airflow_skew.lint.sql.templates import PLACEHOLDER
+from airflow_skew.model.redact import silenced
 from airflow_skew.spark.quoting import QUOTED
 
 SPARK = Dialect.get_or_raise("spark")  # it reads Hive's syntax too
@@ -49,15 +49,13 @@ class Unparsed(Exception):
 @contextmanager
 def parsing() -> Iterator[None]:
     """Lets sqlglot nest deeply, and keeps it from logging the SQL that it does not know."""
-    log = logging.getLogger("sqlglot")
-    limit, level = sys.getrecursionlimit(), log.level
+    limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, MAX_NESTING * _FRAMES_A_LEVEL))  # the usual allows 45 levels
-    log.setLevel(logging.CRITICAL)
     try:
-        yield
+        with silenced("sqlglot"):
+            yield
     finally:
         sys.setrecursionlimit(limit)
-        log.setLevel(level)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
 from airflow_skew.lint.sql.expressions import column_name, column_names, columns_in
-from airflow_skew.lint.sql.statement import SPARK
+from airflow_skew.lint.sql.statement import SPARK, parsing
 from airflow_skew.model import KeyProfile
 from airflow_skew.model.identity import undated
 
@@ -47,6 +47,7 @@ class ProfiledTable:
 
 
 class KnownTables:
+    @parsing()
     def __init__(self, profiles: Iterable[tuple[KeyProfile, datetime]] = ()) -> None:
         self._known: dict[str, ProfiledTable] = {}
         self._found: dict[str, ProfiledTable] = {}

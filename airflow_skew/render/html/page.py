@@ -11,6 +11,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from airflow_skew.model.stages import USUAL_LIMITS
 from airflow_skew.model.text import (
     Language,
     Text,
@@ -55,6 +56,7 @@ def _environment(language: Language) -> Environment:
         tr_in=tr_in,
         charts=charts,
         phrases=phrases,
+        usual_limits=USUAL_LIMITS,
     )
     environment.filters.update(
         value=show_value,

@@ -13,7 +13,7 @@ import pytest
 from airflow_skew import SkewCheckOperator, SkewHook, StageSkewSensor, spark_tags
 from airflow_skew.history import HistoryStore
 from airflow_skew.model import InputError
-from airflow_skew.pipeline.check import key_check
+from airflow_skew.model.options import key_check
 from airflow_skew.provider.airflow_compat import AirflowFailException, task
 from tests.support.airflow import LOGICAL_DATE
 from tests.support.airflow_logs import SKEWED, ReplayedJob

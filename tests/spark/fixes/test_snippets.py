@@ -5,7 +5,8 @@ from collections import Counter
 import pytest
 
 from airflow_skew.keys.engines.spark.engine import SparkEngine
-from airflow_skew.pipeline.check import key_check, run_check
+from airflow_skew.model.options import key_check
+from airflow_skew.pipeline.check import run_check
 from tests.support.findings import SCENARIOS, TABLES, Scenario
 from tests.support.frames import TINY_DATA_CONF, largest_partition
 from tests.support.snippets import run_python, run_sql

@@ -1,7 +1,8 @@
 import pytest
 
 from airflow_skew.keys.engines.spark import session
-from airflow_skew.pipeline.check import key_check, run_check
+from airflow_skew.model.options import key_check
+from airflow_skew.pipeline.check import run_check
 
 
 @pytest.fixture

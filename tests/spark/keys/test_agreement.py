@@ -15,7 +15,7 @@ from airflow_skew.keys.engines import TIME_ZONE, NeedsSparkError, Progress
 from airflow_skew.keys.engines.choice import WorkerEngine
 from airflow_skew.keys.engines.local.engine import measure
 from airflow_skew.keys.engines.spark.engine import SparkEngine
-from airflow_skew.pipeline.check import key_check
+from airflow_skew.model.options import key_check
 from tests.support.frames import TINY_DATA_CONF
 
 SEED = int(os.environ.get("SKEW_SEED", "0"))

@@ -9,7 +9,8 @@ import pytest
 from airflow_skew.cli import main
 from airflow_skew.history import HistoryStore
 from airflow_skew.lint import SourceFile
-from airflow_skew.pipeline.check import key_check, run_check
+from airflow_skew.model.options import key_check
+from airflow_skew.pipeline.check import run_check
 from tests.support import mall
 
 LINTER = mall.linter()

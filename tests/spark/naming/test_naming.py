@@ -10,8 +10,9 @@ import pytest
 
 from airflow_skew.keys.engines.spark.engine import SparkEngine
 from airflow_skew.model import InputError
+from airflow_skew.model.options import key_check
 from airflow_skew.model.stages import StageLimits
-from airflow_skew.pipeline.check import key_check, run_check
+from airflow_skew.pipeline.check import run_check
 from airflow_skew.pipeline.diagnose import diagnose
 from airflow_skew.render.html import report_page
 from airflow_skew.render.terminal import report_text
@@ -87,6 +88,14 @@ def test_names_the_hot_value_of_every_job(recorded_jobs, remembering, name, coal
     report, finding = diagnosed(recorded_jobs.log(name, coalescing=coalescing), runner=remembering)
     assert finding.hot_values == ALL_JOBS[name].hot_values, finding.key_note.en
     assert report.profile_of(finding).top[0].value == ALL_JOBS[name].hot_values[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["one_side_bucketed", "window_on_buckets"])
+def test_a_bucketed_scan_is_written_as_a_query(recorded_jobs, name):
+    report, finding = diagnosed(recorded_jobs.log(name))
+    [scan] = [each for each in report.stage_of(finding).place.inputs if each.bucketed]
+    assert "by_user_id" in scan.query
 
 
 @pytest.mark.parametrize("name", lineage_jobs.JOBS)

@@ -2,7 +2,8 @@ import pytest
 
 from airflow_skew.keys.engines.spark.session import require_pyspark
 from airflow_skew.model import InputError
-from airflow_skew.pipeline.check import key_check, run_check
+from airflow_skew.model.options import key_check
+from airflow_skew.pipeline.check import run_check
 
 
 def install(folder, name, version):

@@ -21,7 +21,8 @@ from airflow_skew.keys.engines.local import engine as local_engine
 from airflow_skew.keys.engines.local import text
 from airflow_skew.keys.engines.local.types import spark_hashes
 from airflow_skew.model import InputError, UnavailableError
-from airflow_skew.pipeline.check import key_check, run_check
+from airflow_skew.model.options import key_check
+from airflow_skew.pipeline.check import run_check
 from airflow_skew.spark.hashing import spark_hash
 
 CLEAN = 'city,note\nOslo,"a, ""b"""\nOslo,c\n北京,d\nOslo,e\n'
@@ -157,6 +158,7 @@ def test_what_spark_may_read_otherwise_is_declined(saved, tmp_path, files, key, 
         ("k,n\na,1\nSECRET77\n", None),
         ("k,n\na,1\n", "k <> SECRET77"),
         ("k,n\na,1\n", "k <> 'SECRET77' ADN k > ''"),
+        ("k,n\na,1\n", "get_json_object(k, '$.SECRET77[].id') > ''"),
         ("SECRET77,1\n", None),
     ],
 )

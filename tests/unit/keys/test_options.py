@@ -8,7 +8,7 @@ import pytest
 from airflow_skew.model import InputError
 from airflow_skew.model.check import KeyCheck
 from airflow_skew.model.codec import decode, encode
-from airflow_skew.pipeline.check import key_check
+from airflow_skew.model.options import key_check
 
 
 def test_commas_outside_brackets_and_quotes_make_a_composite_key():
@@ -96,7 +96,8 @@ def test_a_source_is_named_without_its_credentials_or_its_query():
 
 def test_validating_a_check_does_not_import_pyspark():
     code = (
-        "import sys, airflow_skew.pipeline.check as c; c.key_check('t', 'a'); print(*sys.modules)"
+        "import sys, airflow_skew.pipeline.check, airflow_skew.model.options as options;"
+        "options.key_check('t', 'a'); print(*sys.modules)"
     )
 
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -11,7 +11,7 @@ from airflow_skew.model.keys import (
     Scan,
     TopValue,
 )
-from airflow_skew.pipeline.check import key_check
+from airflow_skew.model.options import key_check
 from airflow_skew.rules.keys import judge_keys
 
 

@@ -127,6 +127,21 @@ def test_a_masked_check_quotes_no_sql(engine, key, where):
     assert "s3cret" not in str(told.value)
 
 
+def test_the_parser_logs_no_sql(caplog):
+    Queries(key_check("t", ["get_json_object(city, '$.s3cret[].id')"]), "spark").bind(COLUMNS)
+    assert "s3cret" not in caplog.text
+
+
+def test_an_error_keeps_nothing_of_the_password():
+    def connect():
+        raise OSError("login failed for hunter2")
+
+    engine = SqlEngine(connect, "sqlite", "SQLite", ["hunter2"])
+    with pytest.raises(UnavailableError, match="login failed") as told:
+        engine.measure(key_check("order", ["user_id"]))
+    assert "hunter2" not in f"{told.value} {told.value.__context__}"
+
+
 def test_cancelling_ends_the_query(engine):
     endless = "WITH RECURSIVE n (k) AS (SELECT 1 UNION ALL SELECT k FROM n) SELECT k FROM n"
     Timer(0.2, engine.cancel).start()

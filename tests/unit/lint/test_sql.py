@@ -263,3 +263,9 @@ def test_damaged_settings_give_only_our_own_errors(file):
     except InputError:
         return
     assert all(1 <= notice.line <= file.text.count("\n") + 1 for notice in found)
+
+
+def test_a_stored_key_that_the_parser_dislikes_is_not_logged(caplog):
+    key = "get_json_object(p, '$.SECRET[].id')"
+    mall.linter([mall.profile("mall.orders", key, "string", {"a": 0.5}, distinct=9)])
+    assert "SECRET" not in caplog.text

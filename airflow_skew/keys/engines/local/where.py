@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_skew.keys.engines import NeedsSparkError
+from airflow_skew.model.redact import silenced
 
 _COMPARE = {
     "eq": pc.equal,
@@ -98,7 +99,8 @@ def parse_where(
         raise NeedsSparkError("where has an escape, a variable or a comment")
     try:
         dialect = sqlglot.Dialect.get_or_raise("spark")
-        tree = dialect.parser().parse_into(sqlglot.exp.Condition, dialect.tokenize(where), where)[0]
+        with silenced("sqlglot"):
+            tree = dialect.parse_into(sqlglot.exp.Condition, where)[0]
         return _conjuncts(_ConditionReader(find, zone).condition(tree))
     except (sqlglot.errors.SqlglotError, RecursionError):
         raise NeedsSparkError("where cannot be parsed") from None
