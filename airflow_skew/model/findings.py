@@ -25,6 +25,8 @@ AqeReason = Literal[
 
 @dataclass(frozen=True)
 class Fix:
+    """One way to cure a finding: settings, a snippet or advice."""
+
     kind: str  # such as conf, broadcast, salt
     title: Text
     effect: Text
@@ -46,6 +48,8 @@ class CodeLine:
 
 @dataclass(frozen=True)
 class Finding:
+    """One problem of a key or a stage, with its evidence and its fixes."""
+
     cause: str
     severity: Severity
     summary: Text  # one line: what, and how bad

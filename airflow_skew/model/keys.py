@@ -15,6 +15,8 @@ ENGINES = ("auto", "spark", "local")  # what `engine=` may ask for
 
 @dataclass(frozen=True)
 class TopValue:
+    """One of a key's commonest values."""
+
     value: Value
     share: float
     share_low: float
@@ -56,6 +58,8 @@ class Forecast:
 
 @dataclass(frozen=True)
 class KeyProfile:
+    """How a source's rows spread over one key."""
+
     key: str  # the columns as the user wrote them, joined by ", "
     columns: tuple[str, ...]  # as SQL: quoted where needed, and cast as the join would
     types: tuple[str, ...]  # their Spark types, such as "bigint"
@@ -101,6 +105,8 @@ class JoinCast:
 
 @dataclass(frozen=True)
 class JoinProfile:
+    """Both sides of a join, and the values that make most of its rows."""
+
     how: str  # inner, left, right, full, semi or anti
     left: KeyProfile
     right: KeyProfile

@@ -91,6 +91,8 @@ def _now() -> str:
 
 @dataclass(frozen=True)
 class Report:
+    """The verdict of a key check or of a run, with all that it rests on."""
+
     kind: Kind
     subject: str  # the source that was checked, or the application's name
     findings: tuple[Finding, ...] = ()

@@ -17,6 +17,8 @@ ApplicationState = Literal[StageState, "unknown"]
 
 @dataclass(frozen=True)
 class StageLimits:
+    """What a stage may lose before it is more than `info`."""
+
     min_seconds_lost: float = 30.0
     gates: dict[str, float] = field(default_factory=dict)  # a field of Signals -> its limit
 
@@ -37,6 +39,8 @@ class StageLimits:
 
 @dataclass(frozen=True)
 class Application:
+    """One attempt of a Spark application."""
+
     app_id: str
     name: str
     attempt: Optional[str] = None
@@ -139,6 +143,8 @@ class Place:
 
 @dataclass(frozen=True)
 class TaskSpan:
+    """One attempt of a task, on its stage's timeline."""
+
     index: int
     executor: str
     start: float  # seconds after the stage began
@@ -150,6 +156,8 @@ class TaskSpan:
 
 @dataclass(frozen=True)
 class StageProfile:
+    """What was measured of one attempt of a stage."""
+
     stage_id: int
     attempt: int
     tasks: int  # those that succeeded

@@ -36,12 +36,15 @@ def diagnose(
         return _masked_if_asked(report)
     from airflow_skew.fixes import prescribe
     from airflow_skew.pipeline.naming import name_keys
-    from airflow_skew.rules.accepted import accept_in_run
     from airflow_skew.stages.plans.queries import with_queries
 
     report = with_queries(name_keys(report, plans, upstream, runner), plans)
     report = prescribe(_masked_if_asked(report))
-    return point_at_code(accept_in_run(report, accept), code)
+    if accept:
+        from airflow_skew.rules.accepted import accept_in_run
+
+        report = accept_in_run(report, accept)
+    return point_at_code(report, code)
 
 
 def _masked_if_asked(report: Report) -> Report:
