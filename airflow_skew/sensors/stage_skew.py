@@ -29,7 +29,7 @@ from airflow_skew.provider.verdict import unknown_on_crash
 if TYPE_CHECKING:
     from airflow_skew.notifications.base import SkewNotifier
     from airflow_skew.provider.airflow_compat import Context
-    from airflow_skew.provider.diagnosis import Diagnosis
+    from airflow_skew.provider.sensor_try import SensorTry
 
 __all__ = ["StageSkewSensor"]
 
@@ -155,7 +155,7 @@ class StageSkewSensor(BaseSensorOperator):
         self.deferrable = deferrable
         self.limits = StageLimits(min_seconds_lost, dict(gates or {}))
         self.target = self._validate()
-        self._diagnosis: Diagnosis | None = None
+        self._try: SensorTry | None = None
         tag_sensors_task(self)
 
     @cached_property
@@ -172,33 +172,33 @@ class StageSkewSensor(BaseSensorOperator):
         )
 
     def execute(self, context: Context) -> None:
-        with self._wait_then_enforce(context) as diagnosis:
+        with self._wait_then_enforce(context) as this_try:
             if self.deferrable:
-                self._poke_or_defer(diagnosis)
+                self._poke_or_defer(this_try)
                 return
             try:
                 super().execute(context)
             except (AirflowSensorTimeout, AirflowSkipException):  # soft_fail makes it a skip
-                diagnosis.time_out()
+                this_try.time_out()
 
     def poke(self, context: Context) -> bool:
-        return (self._diagnosis or self._begin(context)).poke()
+        return (self._try or self._begin(context)).poke()
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> None:
-        with self._wait_then_enforce(context, event["wait"]) as diagnosis:
+        with self._wait_then_enforce(context, event["wait"]) as this_try:
             if "error" in event:
                 kind = InputError if event["is_final"] else UnavailableError
-                diagnosis.error = kind(event["error"])
+                this_try.error = kind(event["error"])
             else:
-                self._poke_or_defer(diagnosis)
+                self._poke_or_defer(this_try)
 
     def resume_execution(self, next_method: str, next_kwargs: Any, context: Context) -> Any:
         """Replaces Airflow's, which skips on any failure under soft_fail and publishes nothing."""
         if next_method != "__fail__":
             return getattr(self, next_method)(context, **next_kwargs)
-        with self._wait_then_enforce(context) as diagnosis:
-            if not diagnosis.poke():  # the trigger was lost, or no triggerer ran it in time
-                diagnosis.error = UnavailableError(
+        with self._wait_then_enforce(context) as this_try:
+            if not this_try.poke():  # the trigger was lost, or no triggerer ran it in time
+                this_try.error = UnavailableError(
                     tr("the triggerer ended the wait: {reason}", reason=next_kwargs.get("error"))
                 )
         return None
@@ -207,26 +207,26 @@ class StageSkewSensor(BaseSensorOperator):
         self.hook.cancel()
 
     @contextmanager
-    def _wait_then_enforce(self, context: Context, stored: Any = None) -> Iterator[Diagnosis]:
+    def _wait_then_enforce(self, context: Context, stored: Any = None) -> Iterator[SensorTry]:
         """The verdict comes after the wait: inside poke(), soft_fail would turn it into a skip."""
         subject = redact(str(getattr(self, self.target)))
         with unknown_on_crash(self.hook.enforce, "stages", subject):
-            diagnosis = self._begin(context, stored)
-            yield diagnosis
-            report, failure = diagnosis.conclude(subject)
+            this_try = self._begin(context, stored)
+            yield this_try
+            report, failure = this_try.conclude(subject)
             self.hook.enforce(report, failure=failure)
 
-    def _begin(self, context: Context, stored: Any = None) -> Diagnosis:
-        from airflow_skew.provider.diagnosis import Diagnosis  # it imports the log reader
+    def _begin(self, context: Context, stored: Any = None) -> SensorTry:
+        from airflow_skew.provider.sensor_try import SensorTry  # it imports the log reader
 
-        self._diagnosis = Diagnosis(self, context, stored)
-        return self._diagnosis
+        self._try = SensorTry(self, context, stored)
+        return self._try
 
-    def _poke_or_defer(self, diagnosis: Diagnosis) -> None:
+    def _poke_or_defer(self, this_try: SensorTry) -> None:
         from airflow_skew.triggers.stage_skew import StageSkewTrigger
 
-        if not diagnosis.poke():
-            wait = diagnosis.wait
+        if not this_try.poke():
+            wait = this_try.wait
             self.defer(
                 trigger=StageSkewTrigger(wait=wait.to_dict(), poke_interval=self.poke_interval),
                 method_name="execute_complete",

@@ -85,7 +85,7 @@ class Sensor(Protocol):
     def hook(self) -> Hook: ...
 
 
-class Diagnosis:
+class SensorTry:
     """Call `poke` until it is true, then `conclude`. `stored` is a wait that a trigger handed back.
 
     What goes wrong is kept in `error`, not raised, so that there is always a report.
