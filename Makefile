@@ -17,8 +17,9 @@ test: test-spark test-airflow test-unit test-e2e
 test-unit test-spark test-airflow test-e2e: install
 	$(BIN)/pytest -m "not slow" tests/$(@:test-%=%)
 
-# Airflow 2.11 with Spark 3.5.
+# Airflow 2.11 with Spark 3.5, and the local engine on the oldest pyarrow.
 test-oldest: .venv-oldest/installed
+	$(OLDEST)/pytest tests/unit/keys/test_local_engine.py
 	$(OLDEST)/pytest -m "not slow" tests/airflow --ignore=tests/airflow/test_spark_runners.py
 
 # What runs on a cluster, under Python 3.9. Needs micromamba.

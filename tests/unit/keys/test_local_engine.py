@@ -6,8 +6,10 @@ import os
 import subprocess
 import sys
 import traceback
+from collections import Counter
 from contextlib import closing
 from datetime import date
+from random import Random
 
 import numpy as np
 import pyarrow as pa
@@ -168,6 +170,17 @@ def test_errors_of_a_masked_check_hold_no_value(saved, content, where, capfd, ca
 
     shown = [*traceback.format_exception(raised.value), *capfd.readouterr(), caplog.text]
     assert "SECRET" not in "".join(shown)
+
+
+def test_a_composite_key_with_nulls_is_counted_whole(tmp_path):
+    """pyarrow 16, which Airflow 2.11.0 pins, gets such groups wrong by itself."""
+    random = Random(0)
+    cities = random.choices([None, "Oslo", "Lima"], k=5000)
+    shops = random.choices([None, 0, 7], [6, 1, 1], k=5000)
+    pq.write_table(pa.table({"city": cities, "shop": shops}), tmp_path / "t.parquet", 1000)
+
+    found = counts(check(tmp_path / "t.parquet", [["city", "shop"]]))
+    assert {tuple(value): rows for value, rows in found} == Counter(zip(cities, shops, strict=True))
 
 
 def test_very_long_lines_are_no_obstacle_to_finding_the_header(saved):

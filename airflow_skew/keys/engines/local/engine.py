@@ -46,6 +46,8 @@ R = TypeVar("R")
 _NAME = re.compile(r"(?!\d+$)(\w+)|`([^`]+)`")
 _TEXT_COUNTED = 256 * MB  # up to this, one exact pass costs little more than a sampled one
 _ROWS = "rows"  # in a table of counts, the column after the key's parts
+# Grouping by several columns, pyarrow 16 splits and mixes the groups that have a NULL.
+_MISGROUPS_NULLS = pa.cpp_version_info.major < 17
 _MERGE_BYTES = 32 * MB
 _MOST_BYTES = 1 * GB  # of distinct values in memory; beyond it, Spark can spill to disk
 
@@ -344,6 +346,15 @@ def _counts_of(parts: Sequence[pa.Array], rows: pa.Array) -> pa.Table:
 
 def _merged(tables: Sequence[pa.Table]) -> pa.Table:
     counts = pa.concat_tables(tables)
+    *parts, rows = counts.columns
+    if _MISGROUPS_NULLS and len(parts) > 1 and any(part.null_count for part in parts):
+        coded = [part.combine_chunks().dictionary_encode("encode") for part in parts]
+        *codes, rows = _summed(_counts_of([each.indices for each in coded], rows)).columns
+        return _counts_of([each.dictionary.take(at) for each, at in zip(coded, codes)], rows)
+    return _summed(counts)
+
+
+def _summed(counts: pa.Table) -> pa.Table:
     parts = counts.column_names[:-1]
     sums = counts.group_by(parts, use_threads=False).aggregate([(_ROWS, "sum")])
     return _counts_of([sums[part] for part in parts], sums[f"{_ROWS}_sum"])
