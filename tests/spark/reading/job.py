@@ -91,5 +91,6 @@ if __name__ == "__main__":
     skewed()
     for codec in ("lz4", "snappy", "lzf"):
         small(codec, **{"eventLog.compression.codec": codec})
-    rolling = {"eventLog.rolling.enabled": True, "eventLog.rolling.maxFileSize": "2m"}
-    small("compacted", tasks=500, **rolling, **{"eventLog.compress": False})
+    megabytes = 2 if pyspark.__version__ >= "4" else 10  # the least that each allows
+    rolling = {"eventLog.rolling.enabled": True, "eventLog.rolling.maxFileSize": f"{megabytes}m"}
+    small("compacted", tasks=250 * megabytes, **rolling, **{"eventLog.compress": False})

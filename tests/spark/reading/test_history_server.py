@@ -106,7 +106,7 @@ def test_a_log_that_the_server_compacted(url, served, real):
     whole = real("compacted")
     wait_for(lambda: list(served.glob("*/*.compact")))
     run = read_run(str(served / f"eventlog_v2_{whole.application.app_id}"))
-    assert [len(stage.tasks) for stage in whole.stages] == [500, 500]
+    assert [len(stage.tasks) for stage in whole.stages] == [whole.stages[0].planned_tasks] * 2
     assert run.stages[-1].tasks.index == whole.stages[-1].tasks.index
     assert run.gaps[0].kind == "compacted"
 

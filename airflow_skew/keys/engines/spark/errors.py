@@ -13,8 +13,10 @@ from airflow_skew.model.text import tr, verbatim
 
 NOT_UTF8_CLASS = "AIRFLOW_SKEW_NOT_UTF8"  # what our own query raises in Spark
 
-# Only where a message starts: further on, brackets may hold data.
-_ERROR_CLASS = re.compile(r"(?:^|Exception[:)] )\[([A-Z][A-Z_0-9]+(?:\.[A-Z_0-9]+)*)\]")
+# Only where the message of one of Spark's own exceptions starts: elsewhere, brackets may hold data.
+_ERROR_CLASS = re.compile(
+    r"(?:^|org\.apache\.spark\.[\w.]*Exception[:)] )\[([A-Z][A-Z_0-9]+(?:\.[A-Z_0-9]+)*)\]"
+)
 _UNKNOWN_NAME = re.compile(r"UNRESOLVED_COLUMN.*? with name ((?:`(?:[^`]|``)*`\.?)+)")
 _SECRET_OPTION = re.compile(r"password|secret|token|key$|credential|^url$", re.I)
 _BAD_INPUT = ("Analysis", "Parse", "IllegalArgument", "NumberFormat", "DateTime", "Arithmetic")
