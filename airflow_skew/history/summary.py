@@ -84,7 +84,7 @@ class Summary(_Version, frozen=True):
     created_at: str
     findings: tuple[FindingSummary, ...]
     keys: tuple[KeySummary, ...] = ()
-    stages: tuple[_Stage, ...] = ()  # `summarize` keeps the one that `shuffle_ratio` is of
+    stages: tuple[_Stage, ...] = ()
     origin: Origin | None = None
     application: _Application | None = None
     from_scan: bool = False
@@ -106,7 +106,7 @@ class Summary(_Version, frozen=True):
     @property
     def shuffle_ratio(self) -> float | None:
         """Largest over median shuffle read, of the shuffle stage that lost most time."""
-        return self.stages[0].signals.shuffle_ratio if self.stages else None
+        return max(self.stages, key=_shuffle_rank).signals.shuffle_ratio if self.stages else None
 
 
 def summarize(content: bytes, path: str) -> Summary:

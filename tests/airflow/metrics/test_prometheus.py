@@ -106,6 +106,14 @@ def test_more_runs_add_no_series(pushgateway, source):
     assert all(len(labels) < 250 and "customer" not in labels for _, labels, _ in found)
 
 
+def test_the_shuffle_ratio_is_of_the_stage_that_lost_most_wherever_it_stands(pushgateway):
+    report = stage_report(stages=2, shuffle_ratio=7.5)
+    first, worst = report.stages
+    mild = replace(first, seconds_lost=1.0, signals=replace(first.signals, shuffle_ratio=1.2))
+    publish(replace(report, stages=(mild, worst)), "stages")
+    assert [value for name, _, value in series(pushgateway) if name == "shuffle_ratio"] == ["7.5"]
+
+
 def test_a_healthy_check_does_not_overwrite_another(pushgateway):
     for map_index, share in enumerate((0.6, 0.1)):
         publish(key_report(share), "by_country", map_index=map_index)
