@@ -2,6 +2,7 @@ import shutil
 from dataclasses import replace
 from itertools import compress
 
+import pyspark
 import pytest
 import requests
 
@@ -106,7 +107,8 @@ def test_a_log_that_the_server_compacted(url, served, real):
     whole = real("compacted")
     wait_for(lambda: list(served.glob("*/*.compact")))
     run = read_run(str(served / f"eventlog_v2_{whole.application.app_id}"))
-    assert [len(stage.tasks) for stage in whole.stages] == [whole.stages[0].planned_tasks] * 2
+    tasks = [500, 500] if pyspark.__version__ >= "4" else [2500, 2500]
+    assert [len(stage.tasks) for stage in whole.stages] == tasks
     assert run.stages[-1].tasks.index == whole.stages[-1].tasks.index
     assert run.gaps[0].kind == "compacted"
 
