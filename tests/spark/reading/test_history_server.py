@@ -105,8 +105,10 @@ def test_other_clusters_logs_agree_with_the_server(url, served, public_logs, nam
 
 def test_a_log_that_the_server_compacted(url, served, real):
     whole = real("compacted")
-    wait_for(lambda: list(served.glob("*/*.compact")))
-    run = read_run(str(served / f"eventlog_v2_{whole.application.app_id}"))
+    folder = served / f"eventlog_v2_{whole.application.app_id}"
+    # The server compacts other logs too, and deletes a log's old parts last.
+    wait_for(lambda: {path.suffix for path in folder.glob("events_1_*")} <= {".compact"})
+    run = read_run(str(folder))
     tasks = [500, 500] if pyspark.__version__ >= "4" else [2500, 2500]
     assert [len(stage.tasks) for stage in whole.stages] == tasks
     assert run.stages[-1].tasks.index == whole.stages[-1].tasks.index
